@@ -19,7 +19,7 @@ import hlocc.plugins
 from hlocc.cli.main import hlocc as commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, *languages):
@@ -37,24 +37,23 @@ def rows(page, heading):
     return dict(re.findall(r"^\| (.*?) \|(.*)", table, re.MULTILINE))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
-def test_the_commands_run(page, tmp_path):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if programs(page) or blocks(page, "sh")], ids=name_of)
+def test_the_programs_and_then_the_commands_run(page, tmp_path, monkeypatch):
     for folder in ("examples", "benchmarks"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    script = ["bash", "-exo", "pipefail", "-c", "".join(blocks(page, "sh"))]
-    subprocess.run(script, cwd=tmp_path, env=os.environ | {"PATH": path}, stdin=subprocess.DEVNULL, check=True)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if programs(page)], ids=lambda page: page.name)
-def test_the_programs_run(page, tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     for program in programs(page):
         exec(program, {})
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    script = ["bash", "-exo", "pipefail", "-c", "".join(blocks(page, "sh"))]
+    subprocess.run(script, env=os.environ | {"PATH": path}, stdin=subprocess.DEVNULL, check=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_what_a_page_names_exists(page):
     text = page.read_text()
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
@@ -100,5 +99,5 @@ def test_the_manual_lists_exactly_the_public_names():
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\]\(docs/(\w+\.md)", PAGES[0].read_text()))
-    assert listed == {page.name for page in PAGES[1:]}
+    listed = re.findall(r"\]\((docs/[\w/]+\.md)", PAGES[0].read_text())
+    assert {ROOT / link for link in listed} == set(PAGES[1:])
