@@ -21,8 +21,9 @@ from hlocc.ir.hlo.types import F64, Array, storable
 from hlocc.support import limits
 from hlocc.support.errors import Error, Location
 from hlocc.support.files import write_whole
+from hlocc.support.wording import counted
 
-from .coercion import check_dims, coerce, counted
+from .coercion import check_dims, coerce
 
 _COMPRESSIONS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 """The compressions that are accepted. Python expands the others with no bound on memory."""

@@ -9,10 +9,7 @@ from hlocc.ir.hlo.numbers import iinfo
 from hlocc.ir.hlo.shapes import UNBOUNDED, ArrayShape
 from hlocc.ir.hlo.types import PRED, Array, ElementType, storable
 from hlocc.support.errors import Error
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+from hlocc.support.wording import counted
 
 
 def check_dims(dims: Sequence[int], shape: ArrayShape, name: str) -> None:

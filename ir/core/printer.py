@@ -1,6 +1,7 @@
 """Prints a plan or a program as text, with a line for each field that is not at its default.
 
-In an address, `i0`, `i1` and so on are the counters of the nest's or the command's loops.
+In an address, `i0`, `i1` and so on are the counters of the nest's or the command's loops. `within(x, n)` is
+`x`, but the access reads its fill wherever that is not from 0 to n - 1.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,10 @@ from enum import Enum
 from typing import Any
 
 from hlocc.ir.hlo.module import Computation
+from hlocc.ir.hlo.types import ElementType
 
 from .design import Kernel
-from .plan import Access, Buffer, Step
+from .plan import Access, Bound, Buffer, Nest, Product, Step
 from .program import Affine, Region, Statement, Stream
 from .scalars import Operation, Sum, Variable
 
@@ -24,6 +26,15 @@ def _fields(node: Any) -> list[tuple[str, Any]]:
     return [(f.name, value) for f in fields(node) if (value := getattr(node, f.name)) not in (f.default, frozenset())]
 
 
+def _named_parts(nest: Nest) -> dict[str, Any]:
+    """The fields of a nest that stand for its loops or its product, with those by name."""
+    loops = {"lane": nest.lane, "row": nest.row, "slide": nest.slide}
+    parts: dict[str, Any] = {name: f"i{loop}" for name, loop in loops.items() if loop is not None}
+    parts["extents"] = tuple(f"i{loop} < {extent}" for loop, extent in enumerate(nest.extents))
+    parts["inputs"] = tuple("product" if port is None else port for port in nest.inputs)
+    return parts | ({"reduced": tuple(f"i{loop}" for loop in sorted(nest.reduced))} if nest.reduced else {})
+
+
 class _Printer:
     def __init__(self) -> None:
         self.variables: dict[Variable, int] = {}
@@ -31,6 +42,8 @@ class _Printer:
     def lines(self, block: Sequence[Any], indent: str) -> Iterator[str]:
         for node in block:
             head, parts = f"{indent}{type(node).__name__.lower()}", dict(_fields(node))
+            if isinstance(node, Nest):
+                parts |= _named_parts(node)
             if not parts.keys() & {"label", "body", "cases"}:
                 yield f"{head} {', '.join(map(self.text, parts.values()))}"
                 continue
@@ -53,9 +66,13 @@ class _Printer:
             case Affine():
                 return _sum(self.text(node.base), [(f"i{loop}", stride) for loop, stride in enumerate(node.strides)])
             case Access():
-                bounds = "".join(f" {self.text(bound)}" for bound in node.bounds)
-                bounds += f" by {self.text(node.lookup)}" if node.lookup else ""
-                return f"{node.type} {node.buffer.name}[{self.text(Affine(node.offset, node.strides))}]{bounds}"
+                address = " + ".join([self.text(Affine(node.offset, node.strides)), *map(self.text, node.bounds)])
+                lookup = f" by {self.text(node.lookup)}" if node.lookup else ""
+                return f"{node.type} {node.buffer.name}[{address.removeprefix('0 + ')}]{lookup}"
+            case Bound():
+                return _sum("0", [(f"within({self.text(node.position)}, {node.size})", node.stride)])
+            case Product():
+                return f"{self.text(node.lhs)} × {self.text(node.rhs)}, summed in {node.arithmetic.sum_type}"
             case Stream():
                 memory = "scratchpad" if node.region.entry is None else f"entry{node.region.entry}"
                 skew = f" skew {node.skew}" if node.skew else ""
@@ -68,7 +85,7 @@ class _Printer:
                     f"{names[i]} = {i.opcode}({', '.join(names[x] for x in i.operands)})" for i in names if i.operands
                 )
                 return f"{{{'; '.join(steps)}}}"
-            case Buffer() | Region() | Kernel() | Enum():
+            case Buffer() | Region() | Kernel() | Enum() | ElementType():
                 return node.name
             case tuple() | frozenset():
                 return f"({', '.join(map(self.text, node))})"
@@ -78,5 +95,5 @@ class _Printer:
 
 
 def _sum(constant: str, terms: list[tuple[str, int]]) -> str:
-    products = [term if scale == 1 else f"{scale}*{term}" for term, scale in terms if scale]
-    return " + ".join(products if products and constant == "0" else [constant, *products])
+    products = [{1: "", -1: "-"}.get(scale, f"{scale}*") + term for term, scale in terms if scale]
+    return " + ".join(products if products and constant == "0" else [constant, *products]).replace("+ -", "- ")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from hlocc.support.errors import Error
+from hlocc.support.wording import counted
 
 from .module import Attributes, Computation, Instruction, Module
 from .ops import (
@@ -47,7 +48,7 @@ OPCODES: dict[str, OpcodeSpec] = {
 def checked_shape(opcode: OpcodeSpec, signature: OpSignature) -> Shape:
     """Applies an opcode's shape rule, or raises a `ShapeError`."""
     if opcode.arity is not None and len(signature.operands) != opcode.arity:
-        raise ShapeError(f"takes {opcode.arity} operand{'s' * (opcode.arity != 1)}, not {len(signature.operands)}")
+        raise ShapeError(f"takes {counted(opcode.arity, 'operand')}, not {len(signature.operands)}")
     return opcode.rule(signature)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hlocc.support.errors import Error
+from hlocc.support.wording import counted
 
 from .ops.base import Value, dims_of
 from .shapes import UNBOUNDED, ArrayShape, Shape, TupleShape, leaves
@@ -29,7 +30,7 @@ def checked(shape: Shape, arrays: Sequence[Array], noun: str) -> Value:
     """A value of `shape` made from a user's arrays. `noun` names one of them in a refusal."""
     slots = list(leaves(shape))
     if len(arrays) != len(slots):
-        raise Error(f"the module takes {len(slots)} {noun}{'s' * (len(slots) != 1)}, but got {len(arrays)}")
+        raise Error(f"the module takes {counted(len(slots), noun)}, but got {len(arrays)}")
     pairs = enumerate(zip(arrays, slots, strict=True))
     return unflatten(shape, (_checked_array(np.asarray(x), slot, f"{noun} {i}") for i, (x, slot) in pairs))
 

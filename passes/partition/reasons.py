@@ -9,6 +9,7 @@ from hlocc.ir.core.compilation import Decision
 from hlocc.ir.core.design import Kernel
 from hlocc.ir.core.program import ASSUMED_TRIPS, Launch, is_open_ended, statements
 from hlocc.passes.hlo.support.device import CONTRACTIONS, device_instructions
+from hlocc.support.wording import counted
 
 from .configurations import WIDEST_PORT
 from .design_point import DesignPoint
@@ -125,7 +126,7 @@ def _kernels(best: DesignPoint) -> Iterator[Decision]:
             why = "it lays out tiles within the scratchpad"
         elif not (why := best.sizing.limit(variant, kernel.lanes, best.config) or ""):
             why = _trade(best, best.sizing.estimate(best.config, {**best.lanes, variant: 2 * kernel.lanes}))
-        lanes = f"{kernel.lanes} lane{'s' * (kernel.lanes > 1)}"
+        lanes = counted(kernel.lanes, "lane")
         yield Decision(f"kernel {kernel.name}", f"{lanes}, for {_listed(labels[kernel])}", why)
 
 

@@ -14,6 +14,7 @@ from hlocc.passes.hlo.order import optimize
 from hlocc.passes.hlo.quantized import layers_in_floats
 from hlocc.passes.manager import run_passes
 from hlocc.support.errors import Error
+from hlocc.support.wording import counted
 from hlocc.targets.budget import budget
 from hlocc.targets.pipeline_area import pipeline_area
 from hlocc.targets.target import Target
@@ -136,7 +137,7 @@ class _Search:
 
     def _interval(self, built: _Built, reason: str) -> Decision:
         cycles = timing.interval(built.design)
-        return Decision("interval", f"{cycles:,} cycle{'s' * (cycles > 1)}", reason)
+        return Decision("interval", counted(cycles, "cycle"), reason)
 
     def _refusal(self, interval: int | None, excess: str) -> Error:
         if interval and interval < self.longest:

@@ -22,7 +22,7 @@ def after(module, name):
     ("module", "before", "name", "shown"),
     [
         (softmax(64, 128), "share-literals", "chain", "x_block["),
-        (matmul(16, 16, 16), "unroll-and-jam", "vectorize", "lane: "),
+        (matmul(16, 16, 16), "unroll-and-jam", "vectorize", "lane: i"),
         (matmul(16, 16, 16), "map-to-engine", "tile", "contract "),
         (matmul(16, 16, 16), "early-loads", "waits", "wait ENGINE, LOAD"),
         (matmul(16, 16, 16), "waits", "assemble", "halt"),

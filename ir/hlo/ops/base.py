@@ -8,6 +8,7 @@ from hlocc.ir.hlo.module import Attributes, Computation, Instruction
 from hlocc.ir.hlo.shapes import ArrayShape, Shape, TupleShape
 from hlocc.ir.hlo.types import Array, ElementType
 from hlocc.support.errors import Error
+from hlocc.support.wording import counted
 
 Value: TypeAlias = "Array | tuple[Value, ...] | None"
 """An array at its real size, a tuple of values, or None for a token."""
@@ -219,7 +220,7 @@ def single_axis(signature: OpSignature, rank: int) -> int:
 
 def callees(signature: OpSignature, count: int) -> tuple[Computation, ...]:
     called = signature.attrs.called
-    require(len(called) == count, f"must name {count} computation{'s' * (count != 1)}, not {len(called)}")
+    require(len(called) == count, f"must name {counted(count, 'computation')}, not {len(called)}")
     return called
 
 
