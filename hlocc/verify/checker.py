@@ -62,7 +62,8 @@ class Checker:
             for name, own in self._explain(ours, theirs, theirs, foreign=True).items():
                 # A value that rounding explains says nothing for a run that is itself too far from the reference.
                 close = distance(ours[name], theirs[name]) <= self._tolerance(name).given(theirs[name])
-                allowed = own.allowed + distance(ours[name], reference[name]) * (found[name].explained & ~close)
+                drift = np.where(found[name].explained & ~close, distance(ours[name], reference[name]), 0)
+                allowed = own.allowed + drift
                 both = replace(own, explained=close | own.explained & found[name].explained, allowed=allowed)
                 comparisons.append(compare(name, other.origin, ours[name], theirs[name], both))
         return comparisons
