@@ -96,9 +96,13 @@ def command(
 
 def _table(points: Sequence["Point"]) -> str:
     keys = list(points[0].settings)
-    rows = [["", *keys, *_FIGURES.values(), ""]]
-    for point in points:
-        figures = [f"{point.estimate[key]:,}" if point.estimate else "-" for key in _FIGURES]
+    estimates = [point.estimate or {} for point in points]
+    # A pipeline may be faster than a swept setting asks, so the interval that it has gets a column too.
+    columns = {"interval": "cycles/item"} if any("interval" in estimate for estimate in estimates) else {}
+    columns |= _FIGURES
+    rows = [["", *keys, *columns.values(), ""]]
+    for point, estimate in zip(points, estimates, strict=True):
+        figures = [f"{estimate[key]:,}" if key in estimate else "-" for key in columns]
         rows.append(["*" * point.on_front, *point.settings.values(), *figures, "; ".join(_remarks(point))])
     return terminal.table(rows, right=range(1, len(rows[0]) - 1))
 

@@ -58,6 +58,11 @@ def test_explore_trades_the_interval_for_area(hlocc):
     assert (wide["interval"], narrow["interval"]) == (1, 12) and wide["luts"] > 2 * narrow["luts"]
 
 
+def test_explore_s_table_gives_the_interval_that_each_pipeline_has(hlocc):
+    head, core, pipeline = hlocc("explore net.hlo --sweep architecture=core,pipeline").stdout.splitlines()[:3]
+    assert [line.lstrip("* ").split()[1] for line in (head, core, pipeline)] == ["cycles/item", "-", "1"]
+
+
 @pytest.mark.long
 def test_the_cpp_s_testbench_passes_without_a_warning_and_fails_after_an_edit(hlocc):
     hlocc(f"compile {PIPELINE} --emit hls")
