@@ -1,6 +1,7 @@
 """Simplifies loops and conditionals: what they carry, and whether they are needed at all."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 
 from hlocc.ir.hlo.building.emitter import Emitter
 from hlocc.ir.hlo.module import Computation, Instruction, Module, map_computations
@@ -19,23 +20,24 @@ from .trip_count import counters, trip_count
 # A constant sinks, and a dead value is noticed, one level of nesting a round.
 _MAX_ROUNDS = 12
 # A loop on small constants is unrolled, so that it folds away, if that makes no more instructions.
+# So is any counted loop of a pipeline, which has no other way to run it.
 _MAX_UNROLLED = 2000
 _SMALL_BYTES = 1024
 
 
 def simplify_control(module: Module, target: Target) -> Module:
-    simplify = Simplifier(target)
+    simplify, rule = Simplifier(target), partial(_simplify, can_loop=target.architecture == "core")
     for _ in range(_MAX_ROUNDS):
-        changed = decide_ranges(map_computations(module, lambda c: transform(c, _simplify)))
+        changed = decide_ranges(map_computations(module, lambda c: transform(c, rule)))
         if changed is module:
             break
         module = simplify(changed)
     return module
 
 
-def _simplify(i: Instruction, scope: Scope) -> Instruction | None:
+def _simplify(i: Instruction, scope: Scope, *, can_loop: bool) -> Instruction | None:
     if i.opcode == "while":
-        return _unroll(i, scope) or _trim_loop(i, scope)
+        return _unroll(i, scope, can_loop=can_loop) or _trim_loop(i, scope)
     if i.opcode == "conditional":
         return _take_known_branch(i, scope) or _trim_conditional(i, scope)
     return tuple_element(i)
@@ -65,24 +67,29 @@ def _slots_read(roots: Iterable[Instruction], results: Values = ()) -> set[int]:
     return {slot for i in depth_first(roots, sources) if (slot := slot_of(i)) is not None}
 
 
-def _unroll(loop: Instruction, scope: Scope) -> Instruction | None:
+def _unroll(loop: Instruction, scope: Scope, *, can_loop: bool) -> Instruction | None:
     (condition, body), (state,), trips = loop.attrs.called, loop.operands, trip_count(loop)
-    if trips is None or _effects(condition) or (trips > 1 and not _folds_away(loop, trips)):
+    if trips is None or _effects(condition):
+        return None
+    if trips > 1 and not (_is_short(loop, trips) and (not can_loop or _folds_away(loop))):
         return None
     for _ in range(trips):
         state = scope.splice(body, state)
     return state
 
 
-def _folds_away(loop: Instruction, trips: int) -> bool:
+def _is_short(loop: Instruction, trips: int) -> bool:
+    """Whether it unrolls to a few instructions, with no control flow or side effect among them."""
     instructions = loop.attrs.called[1].instructions
-    if trips * len(instructions) > _MAX_UNROLLED or not all(map(_is_known, loop.operands[0].operands)):
+    if trips * len(instructions) > _MAX_UNROLLED or has_side_effect(loop):
         return False
-    return not has_side_effect(loop) and all(
-        i.opcode not in ("while", "conditional", "custom-call")
-        and (i.opcode != "constant" or _is_known(i))
-        and all(leaf.bytes <= _SMALL_BYTES for leaf in leaves(i.shape))
-        for i in instructions
+    return all(i.opcode not in ("while", "conditional", "custom-call") for i in instructions)
+
+
+def _folds_away(loop: Instruction) -> bool:
+    return all(map(_is_known, loop.operands[0].operands)) and all(
+        (i.opcode != "constant" or _is_known(i)) and all(leaf.bytes <= _SMALL_BYTES for leaf in leaves(i.shape))
+        for i in loop.attrs.called[1].instructions
     )
 
 

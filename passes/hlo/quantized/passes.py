@@ -27,7 +27,8 @@ requantizing, summing = Rules(), Rules()
 
 
 def make_tables(module: Module, target: Target) -> Module:
-    if not any(i.opcode == "gather" and value_of(i.operands[0]) is not None for i in _instructions(module)):
+    opcodes = ("gather",) if target.architecture == "core" else ("gather", "dynamic-slice")
+    if not any(i.opcode in opcodes and value_of(i.operands[0]) is not None for i in _instructions(module)):
         return module
     return simplify(module, target, Rules(RULES, tables.rule))
 

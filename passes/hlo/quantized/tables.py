@@ -23,7 +23,7 @@ from .functions import Function, clamped
 rule = Rules()
 
 _FEWEST_LOOKUPS = 4
-"""The fewest lookups worth a table. The sequencer does fewer as quickly as a kernel is launched."""
+"""The fewest lookups worth a table in a core. Its sequencer does fewer as quickly as a kernel is launched."""
 _LUTS_PER_DSP = 100
 """The LUTs that a DSP block counts as, since requantisations compete with the engine for them."""
 _CLEARLY_SMALLER = 1.5
@@ -48,11 +48,22 @@ def lookup(b: Emitter, x: Instruction, values: Range, entries: Array) -> Instruc
 
 @rule("gather")
 def gather_from_table(b: Site, i: Instruction) -> Instruction | None:
-    (table, indices), axes = i.operands, i.attrs.indexing.index_map
-    entries = value_of(table)
-    if entries is None or entries.size > MOST_ENTRIES or table.array.type.is_complex or i.array.size < _FEWEST_LOOKUPS:
+    axes = i.attrs.indexing.index_map
+    return _looked_up(b, i, axes[0]) if len(axes) == 1 and set(i.attrs.sizes) == {1} else None
+
+
+@rule("dynamic-slice")
+def slice_from_table(b: Site, i: Instruction) -> Instruction | None:
+    return _looked_up(b, i, 0) if i.array.dims == (1,) else None
+
+
+def _looked_up(b: Site, i: Instruction, axis: int) -> Instruction | None:
+    """An instruction that reads single elements along an axis, as a table if they are a small constant's."""
+    table, indices = i.operands
+    entries, fewest = value_of(table), _FEWEST_LOOKUPS if b.target.architecture == "core" else 1
+    if entries is None or entries.size > MOST_ENTRIES or table.array.type.is_complex or i.array.size < fewest:
         return None
-    if len(axes) != 1 or entries.shape[axes[0]] != entries.size or set(i.attrs.sizes) != {1}:
+    if entries.shape[axis] != entries.size:
         return None
     given = b.ranges[indices]
     used = Range(*(min(max(end, 0), entries.size - 1) for end in given))
