@@ -22,7 +22,7 @@ from .costs import Cost, node_cost
 from .fold import Folded
 from .order import PIPELINE_PASSES, print_form, verify_form
 from .pace import Pace
-from .trace import HINT
+from .trace import HINT, require_no_loops
 
 _FOLD = next(number for number, step in enumerate(PIPELINE_PASSES) if step.name == "fold")
 _HOPELESS = 2
@@ -73,9 +73,10 @@ def pipeline_listing(module: Module, target: Target, last: str, *, kept: Collect
 
 def _chosen(module: Module, target: Target, kept: Collection[str]) -> tuple[Module, _Built, list[Decision]]:
     if kept:
-        raise Error(f"a pipeline has its weights in logic, so --keep-constants cannot keep any; {HINT}")
-    module = optimize(module, target)
+        raise Error(f"a pipeline has its weights in logic, so --keep-constant cannot keep any; {HINT}")
+    source, module = module, optimize(module, target)
     require_runnable(module)
+    require_no_loops(module, source)
     graph = PIPELINE_PASSES[0].run(module, Pace(target, 1, 1))
     assert isinstance(graph, Graph)
     search = _Search(graph, target)

@@ -15,8 +15,8 @@ from hlocc.ir.hlo.module import Instruction, Module
 from hlocc.ir.hlo.numbers import to_bits
 from hlocc.ir.hlo.opcodes import has_side_effect
 from hlocc.ir.hlo.ops.movement import pad
-from hlocc.ir.hlo.ranges import Ranges, has_range
-from hlocc.ir.hlo.reducers import accumulating
+from hlocc.ir.hlo.ranges import Range, Ranges, has_range
+from hlocc.ir.hlo.reducers import accumulating, plain_reducer
 from hlocc.ir.hlo.shapes import ArrayShape, TupleShape, leaves
 from hlocc.ir.hlo.types import S32, Array, Kind, type_of
 from hlocc.ir.pipeline.graph import (
@@ -45,9 +45,8 @@ _ELEMENTS = Limit(1 << 27, f"elements in all arrays of a pipeline; {HINT}")
 _INDEXED = {"dynamic-slice": 1, "gather": 1, "dynamic-update-slice": 2}
 """Movement whose operands past the first few are indices."""
 _OBSTACLES = {
-    "while": "it is or needs a loop",
     "conditional": "it is a branch",
-    "scatter": "it writes by index",
+    "scatter": "its addresses depend on data, or its updates must take turns",
     "custom-call": "it is a custom call",
     "bitcast-convert": "it changes the width of its elements",
     **dict.fromkeys(_INDEXED, "its addresses depend on data"),
@@ -75,8 +74,19 @@ def trace(module: Module, target: Target) -> Graph:
     )
 
 
+def require_no_loops(module: Module, source: Module) -> None:
+    """A loop that a pass made is refused under the name of the instruction of `source` that it stands for."""
+    for loop in module.entry.instructions:
+        if loop.opcode == "while":
+            origins = [i for c in source.computations for i in c.instructions if i.location == loop.location]
+            cause = "it is or needs a loop that is too long to unroll, or whose trip count is not known"
+            raise _refusal(origins[0] if len(origins) == 1 else loop, cause)
+
+
 def _refusal(i: Instruction, cause: str) -> Error:
-    return i.refusal(f"({i.opcode}) has no streaming form: {cause}; {HINT}")
+    """An instruction of an imported model has no line, so its layer is named."""
+    layer = f", in {i.metadata.op_type} {i.metadata.op_name}".rstrip() if i.metadata and i.metadata.op_type else ""
+    return i.refusal(f"({i.opcode}{layer}) has no streaming form: {cause}; {HINT}")
 
 
 def _require_streams(i: Instruction) -> None:
@@ -157,10 +167,12 @@ class _Tracer:
         data = _INDEXED.get(opcode, len(i.operands))
         if opcode in (*REARRANGING, *_INDEXED) and all(index in self.known for index in i.operands[data:]):
             return [self._moved(i, data)]
-        if opcode in _OBSTACLES and not is_elementwise(i):
+        if opcode in _OBSTACLES and not is_elementwise(i) and not self._is_fixed_scatter(i):
             raise _refusal(i, _OBSTACLES[opcode])
         if reason := obstacle(i, self.target):
             raise _refusal(i, reason)
+        if opcode == "scatter":
+            return [self._scattered(i)]
         if opcode == "copy" or (opcode == "convert" and self._keeps_values(i)):
             return self.tables_of(i.operands[0])
         if opcode in ARITHMETIC or is_elementwise(i):
@@ -192,6 +204,32 @@ class _Tracer:
         values = [*map(self._table, i.operands[:data]), *(self.known[index] for index in i.operands[data:])]
         operands = (*(replace(x, shape=x.array.with_type(S32)) for x in i.operands[:data]), *i.operands[data:])
         return np.asarray(interpreter.evaluate(replace(i, shape=i.array.with_type(S32), operands=operands), values))
+
+    def _is_fixed_scatter(self, i: Instruction) -> bool:
+        """Whether it writes to constant addresses, and either overwrites or combines in any order."""
+        if i.opcode != "scatter" or len(i.operands) != 3 or i.operands[1] not in self.known:
+            return False
+        combiner = i.attrs.called[0]
+        return combiner.root is combiner.parameters[1] or plain_reducer(combiner) is not None
+
+    def _scattered(self, i: Instruction) -> Array:
+        """Each element is its last update, or else the reduction of its old value and all its updates."""
+        (x, indices, update), combiner = i.operands, i.attrs.called[0]
+        places, updates = _addressed(i, self.known[indices], self._table(update))
+        turns = np.arange(len(places)) - np.searchsorted(places, places) + 1
+        width = int(turns.max(initial=0)) + 1
+        ACCESSES.check(i.array.size * width, i.name, i.location)
+        terms = np.full((i.array.size, width), NONE, np.int32)
+        terms[:, 0], terms[places, turns] = self._table(x).ravel(), updates
+        terms = terms.reshape(*i.array.dims, width)
+        if combiner.root is combiner.parameters[1] or width == 1:
+            return np.take_along_axis(terms, (terms != NONE).sum(-1, keepdims=True) - 1, -1)[..., 0]
+        spans = (self._access(each, terms).range for each in (x, update))
+        operand = Access(compressed(terms), i.array.type, Range.spanning([end for span in spans for end in span]))
+        table = self._new(i.array.dims)
+        results = (self._access(i, table[..., None]),)
+        self.nodes.append(Reduction(i, i.array.dims, (operand,), results, reducer=accumulating(combiner)))
+        return table
 
     def _map(self, i: Instruction) -> Array:
         operands = tuple(self._access(operand, self._table(operand)[..., None]) for operand in i.operands)
@@ -260,6 +298,17 @@ def _windows(i: Instruction, table: Array, window: Sequence[WindowDim], fill: in
     views = np.asarray(views[tuple(slice(None, None, step) for step in steps)])
     ACCESSES.check(views.size, i.name, i.location)
     return views
+
+
+def _addressed(scatter: Instruction, indices: Array, updates: Array) -> tuple[Array, Array]:
+    """The row-major address of each update whose window is in bounds, and those updates, in the order of addresses."""
+    dims, window = scatter.array.dims, updates.shape[1:]
+    starts = np.zeros((len(indices), len(dims)), np.int64)
+    starts[:, list(scatter.attrs.indexing.index_map)] = indices
+    inside = ((starts >= 0) & (starts + window <= dims)).all(1)
+    places = sliding_window_view(numbered(0, dims), window)[tuple(starts[inside].T)].ravel()
+    order = np.argsort(places, kind="stable")
+    return places[order], updates[inside].ravel()[order]
 
 
 def _dot(i: Instruction, lhs: Array, rhs: Array) -> tuple[Array, Array, Array]:

@@ -52,6 +52,20 @@ def full_filter(length, taps):
         ROOT y = s16[1,{length + taps - 1},1] convolution(x, w), {window}, dim_labels=b0f_0io->b0f""")
 
 
+def scatter(combined):
+    """Pairs written to constant addresses, which overlap, repeat and run out of bounds. `a` is the old value."""
+    numbers = "update_window_dims={1}, inserted_window_dims={}, scatter_dims_to_operand_dims={0}, index_vector_dim=1"
+    parameters = "a = s8[] parameter(0)\n" + ("" if "parameter" in combined else "b = s8[] parameter(1)\n")
+    return module(
+        f"""
+        x = s8[5] parameter(0)
+        updates = s8[5,2] parameter(1)
+        at = {constant("s32", [[1], [4], [0], [1], [-1]])}
+        ROOT y = s8[5] scatter(x, at, updates), {numbers}, to_apply=combine""",
+        f"combine {{\n {parameters} ROOT c = s8[] {combined}\n}}",
+    )
+
+
 TRANSPOSE = module("x = u8[9,40] parameter(0)\n ROOT y = u8[40,9] transpose(x), dimensions={1,0}")
 SOFTMAX = module(
     """

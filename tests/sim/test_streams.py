@@ -6,6 +6,7 @@ import numpy as np
 import pipeline_samples as samples
 import pytest
 from fuzz import pipelines
+from tflite_models import Tensor, build, op
 
 import hlocc
 from hlocc.driver.options import Source
@@ -46,6 +47,32 @@ def test_the_verilog_is_right_and_keeps_its_estimates(name, verilator, tmp_path)
 @pytest.mark.parametrize("on", ["rtl", "hls"])
 def test_backpressure_and_the_cpp_change_no_result(name, on):
     assert verdict_on(samples.pipeline(*MODELS[name]), on, Stress(1) if on == "rtl" else None).outcome == "PASS"
+
+
+@pytest.mark.parametrize(
+    ("combined", "wanted"), [("add(a, b)", [15, 34, 40, 40, 50]), ("parameter(1)", [5, 7, 8, 40, 50])]
+)
+def test_a_scatter_to_constant_addresses_streams(combined, wanted):
+    with samples.pipeline(samples.scatter(combined), 10).open(on="icarus") as device:
+        (got,) = device.run(np.arange(10, 60, 10), np.arange(1, 11).reshape(5, 2))
+    assert got.tolist() == wanted
+
+
+def test_one_lookup_in_a_table_streams():
+    text = samples.module("""
+        table = s8[5] constant({7, -3, 20, 9, 1})
+        n = s32[] parameter(0)
+        ROOT entry = s8[1] dynamic-slice(table, n), dynamic_slice_sizes={1}""")
+    with samples.pipeline(text, 1).open(on="icarus") as device:
+        assert [device.run(n)[0].item() for n in (-1, 2, 3, 259)] == [7, 20, 9, 1]
+
+
+def test_tflite_s_integer_softmax_streams_though_it_is_imported_with_a_loop():
+    x = Tensor("int8", (1, 3), 1 / 8, 0)
+    model = build(op("SOFTMAX", [x], Tensor("int8", (), 1 / 256, -128), "Softmax", beta=1.0))
+    with samples.pipeline(model, 3).open(on="icarus") as device:
+        (got,) = device.run(np.int8([[8, 0, -8]]))
+    assert got.tolist() == [[42, -65, -105]]
 
 
 def with_edit(folder, file, old, new):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pipeline_samples import TRANSPOSE, dense, design_of, module, pipeline, reducer, residual, weights
+from pipeline_samples import TRANSPOSE, dense, design_of, module, pipeline, reducer, residual, scatter, weights
 
 import hlocc
 from hlocc.ir.pipeline.design import Memory
@@ -80,6 +80,8 @@ next { n = s32[] parameter(0)\n ROOT twice = s32[] add(n, n) }"""
 INDEXED = (
     "x = f32[9] parameter(0)\n n = s32[] parameter(1)\n ROOT part = f32[2] dynamic-slice(x, n), dynamic_slice_sizes={2}"
 )
+SORT = "x = s8[4000] parameter(0)\n ROOT ranked = s8[4000] sort(x), dimensions={0}, to_apply=less"
+LESS = "less { a = s8[] parameter(0)\n b = s8[] parameter(1)\n ROOT c = pred[] compare(a, b), direction=LT }"
 WINDOW = """x = s32[30000,1] parameter(0)\n z = s32[] constant(0)
 ROOT wide = s32[20001,1] reduce-window(x, z), window={size=10000x1}, to_apply=add"""
 
@@ -91,6 +93,8 @@ ROOT wide = s32[20001,1] reduce-window(x, z), window={size=10000x1}, to_apply=ad
             module("x = s32[] parameter(0)\n ROOT loop = s32[] while(x), condition=more, body=next", LOOP),
             "loop .* loop",
         ),
+        (module(SORT, LESS), r"ranked \(sort\) has no streaming form: .* too long to unroll"),
+        (scatter("subtract(a, b)"), r"y \(scatter\) .* must take turns"),
         (module(INDEXED), r":5: part \(dynamic-slice\) has no streaming form: its addresses depend on data"),
         (module("x = f32[<=4] parameter(0)\n ROOT y = f32[<=4] negate(x)"), "x .* its shape is dynamic"),
         (module("x = c64[4] parameter(0)\n ROOT y = f32[4] real(x)"), "x .* complex numbers"),
