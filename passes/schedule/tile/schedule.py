@@ -166,7 +166,9 @@ class _Scheduler:
                 self.allocator.acquire(buffer)
             block += self._statements(step)
             for buffer in self.dying.get(id(step), ()):
-                if buffer not in self.rings and buffer not in self.doubled and not buffer.is_read_only:
+                # A loop releases its own doubles and copies. A donated argument may be copied, yet is not read-only.
+                held = buffer in self.rings or buffer in self.doubled or buffer in self.originals
+                if not held and not buffer.is_read_only:
                     self.allocator.release(buffer)
         return tuple(block)
 

@@ -70,3 +70,19 @@ def test_rows_of_a_packed_cache_are_updated_in_place(at):
     arguments = [*(rng.integers(-8, 8, (2, n, 6), np.int8).astype(S4.dtype) for n in (2048, 1)), np.int32(at)]
     assert_same(machine.run(compiled.program, compiled.design, arguments), interpreter.run(module, arguments))
     assert compiled.cycles < 2 * 2048 * 3 / 16 + 200
+
+
+def test_a_loop_keeps_a_copy_of_a_donated_argument_that_passes_through():
+    state = "(s32[], s32[8], s32[8])"
+    module = parse_module(f"""{DONATING}
+      more {{ s = {state} parameter(0)  n = get-tuple-element(s), index=0
+        c = compare(n, s32[] constant(5)), direction=LT }}
+      step {{ s = {state} parameter(0)  n = get-tuple-element(s), index=0
+        x = get-tuple-element(s), index=1  y = get-tuple-element(s), index=2
+        some = dynamic-slice(y, n), dynamic_slice_sizes={{2}}
+        t = tuple(s32[] add(n, s32[] constant(1)), s32[8] dynamic-update-slice(x, some, n), y) }}
+      ENTRY main {{ a = s32[8] parameter(0)  b = s32[8] parameter(1)
+        w = while({state} tuple(s32[] constant(0), a, b)), condition=more, body=step
+        x = get-tuple-element(w), index=1  t = tuple(x, b) }}""")
+    compiled, arguments = compile_module(module, Target()), [np.arange(8, dtype=np.int32), np.int32([1, 3, -1, 5] * 2)]
+    assert_same(machine.run(compiled.program, compiled.design, arguments), interpreter.run(module, arguments))
