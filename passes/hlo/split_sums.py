@@ -21,6 +21,7 @@ from .desugar import desugar
 from .desugar.core import accumulates, allowed, is_core
 from .desugar.mapping import in_types_of
 from .desugar.reductions.windows import reduce_by_halving
+from .stream_weights import block_for_streaming
 from .support.device import arithmetic_of, map_device_computations
 from .support.patterns import is_splat
 from .support.scope import transform
@@ -122,6 +123,7 @@ def _dot(op: Value) -> Value | None:
         return None
     number, size = _cut(sizes, terms)
     (left, right), (lefts, rights) = pairs[number], zip(*pairs, strict=True)
+    size = block_for_streaming(op.instruction, (left, right), size)
     blocked = DotDims(
         _shifted(lefts[number:], left),
         _shifted(rights[number:], right),

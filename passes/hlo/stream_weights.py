@@ -5,6 +5,7 @@ A kernel converts and scales each weight as it arrives, exactly as the module sa
 it take them as fast as the bus brings them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -27,6 +28,10 @@ from .support.scope import transform
 
 _MOST_ROWS = 16
 """With more uses of each weight, the engine's multipliers outweigh the conversion's trip through memory."""
+_WHOLE_WORDS = 32
+"""So many weights fill whole words in every lane."""
+_BLOCK_RANGE = 16
+"""The factor by which a block of a long sum may differ from the size that is best for its error."""
 _DEEPEST = 10
 _CHEAP = {
     *("convert", "bitcast-convert", "add", "subtract", "multiply", "divide", "negate", "map", "and", "or", "xor"),
@@ -61,6 +66,27 @@ def streamed_bytes(module: Module) -> int:
     """The stored size of the weights of all products of a few rows, whichever unit runs them, for each time it does."""
     products = ((_weights(i), runs) for i, runs in device_instructions(module.entry))
     return sum(runs * found[1].bits for found, runs in products if found) // 8
+
+
+def block_for_streaming(dot: Instruction, axes: tuple[int, int], wanted: int) -> int:
+    """The size near `wanted` of the blocks into which a dot's sum can be cut, along these axes of its two operands.
+
+    Weights are streamed only if there is no remainder and the blocks nest with the groups that share a scale, and are
+    read at full rate only if a block is whole words.
+    """
+    if not (found := _streamed_operand(dot)):
+        return wanted
+    (side, tree), dims = found, dot.operands[found[0]].array.dims
+    length, cuts = dims[axes[side]], [run.low for run in _finest_runs(tree, dims) or [] if run.axis == axes[side]]
+    near = range(-(-wanted // _BLOCK_RANGE), min(_BLOCK_RANGE * wanted + 1, length))
+    sizes = [n for n in near if not length % n and all(not n % cut or not cut % n for cut in cuts)]
+    sizes += [cut for cut in cuts if cut > 1]
+
+    def cost(size: int) -> tuple[bool, int, float]:
+        """Very short blocks come last, since their sums are too many to stay on the chip."""
+        return size < wanted // 8, -math.gcd(size, _WHOLE_WORDS), abs(math.log(size / wanted))
+
+    return min(sizes, key=cost, default=wanted)
 
 
 class _Run(NamedTuple):

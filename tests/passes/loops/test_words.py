@@ -60,6 +60,8 @@ STREAMED = {
     "int4 in groups": product("s4", "f32", 1, 256, 512, group=64),
     "int4 with offsets, two rows": product("u4", "f32", 2, 256, 512, group=128, offset=True),
     "int4 in groups, turned": product("s4", "f32", 1, 512, 256, group=64, transposed=True),
+    "a sum that is cut into blocks": product("s4", "f32", 1, 64, 11008, group=128),
+    "a long sum of a prime number of groups": product("s4", "bf16", 1, 64, 67 * 128, group=128),
     "int2 by int8": product("s2", "s8", 1, 512, 512, total="s32"),
     "bf16 by f32": product("bf16", "f32", 3, 128, 256),
 }
