@@ -56,7 +56,7 @@ def quantize(
     command line.
     """
     group = None if group is None else keywords.count("group", group)
-    recipe = Recipe(weights_only, bits, group, keywords.names("keep_float", keep_float))
+    recipe = Recipe(weights_only, keywords.count("bits", bits), group, keywords.names("keep_float", keep_float))
     options = Options(module=module, dims=keywords.counts("dims", dims or {}))
     given = keywords.path("samples", samples) if isinstance(samples, str | os.PathLike) else samples
     return print_module(quantized(keywords.source(source), options, given, recipe)[0])

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from hlocc.frontend.layers.indexing import take
@@ -10,7 +12,7 @@ from hlocc.ir.hlo.attributes import IndexDims, Ints
 from hlocc.ir.hlo.building.axes import other_axes
 from hlocc.ir.hlo.building.values import Value
 from hlocc.ir.hlo.module import Instruction, Module
-from hlocc.ir.hlo.types import F32, Array, ElementType, integer_type
+from hlocc.ir.hlo.types import BF16, F32, Array, ElementType, integer_type
 from hlocc.passes.hlo.support.patterns import value_of
 
 from .layers import Layer, relative_error, summed_axes
@@ -39,7 +41,7 @@ def rounded(weights: Array, summed: Ints, bits: int = 8, group: int | None = Non
     axis = max(summed, key=weights.shape.__getitem__, default=None)
     if group and axis is not None and x.shape[axis] % group == 0:
         x, shared = x.reshape(*x.shape[:axis], -1, group, *x.shape[axis + 1 :]), (axis + 1,)
-    scales = abs(x).max(shared, keepdims=True) / 127 if bits == 8 else _scales_of_4_bits(x, shared)
+    scales = abs(x).max(shared, keepdims=True) / 127 if bits == 8 else _scales_of_4_bits(x, shared, weights.dtype)
     return Rounded(_steps(x, scales, bits).astype(np.int8), scales, shared, weights.shape)
 
 
@@ -48,13 +50,18 @@ def _steps(x: Array, scales: Array, bits: int) -> Array:
     return np.asarray(np.rint(steps).clip(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1))
 
 
-def _scales_of_4_bits(x: Array, shared: Ints) -> Array:
-    """The 4-bit scales with the least error, among those that put the largest weight near -8, the longer end."""
+def _scales_of_4_bits(x: Array, shared: Ints, dtype: np.dtype[Any]) -> Array:
+    """The 4-bit scales with the least error, among those that put the largest weight near -8, the longer end.
+
+    None may round that weight up past the range of `dtype`.
+    """
     low, high = x.min(shared, keepdims=True), x.max(shared, keepdims=True)
     peak = np.where(-low > high, low, high)
     ends = np.array([-7, -7.5, -8, -8.5, -9, -10, -12], np.float32)
     errors = [np.square(_steps(x, peak / end, 4) * (peak / end) - x).sum(shared, keepdims=True) for end in ends]
-    return np.asarray(peak / ends[np.argmin(errors, axis=0)])
+    largest = float(ml_dtypes.finfo(dtype).max)
+    fits = [abs(peak.astype(np.float64) * _steps(peak, peak / end, 4) / end) <= largest for end in ends]
+    return np.asarray(peak / ends[np.argmin(np.where(fits, errors, np.inf), axis=0)])
 
 
 def with_narrow_weights(
@@ -102,8 +109,10 @@ def with_narrow_weights(
 
 
 def _dequantized(steps: Value, scales: Value, grouped: Ints, shared: Ints, element: ElementType) -> Value:
-    factors = scales.convert(element).broadcast(grouped, other_axes(len(grouped), shared))
-    return (steps.convert(element).reshape(grouped) * factors).reshape(steps.dims)
+    # In a type with fewer bits of exponent than f32, a scale would lose its digits or vanish.
+    wide = element if element is BF16 or element.bits >= 32 else F32
+    factors = scales.convert(wide).broadcast(grouped, other_axes(len(grouped), shared))
+    return (steps.convert(wide).reshape(grouped) * factors).reshape(steps.dims).convert(element)
 
 
 def _looks_up_rows(i: Instruction) -> bool:

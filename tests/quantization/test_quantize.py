@@ -179,6 +179,20 @@ def test_weights_alone_need_no_samples(bits, group, least, most):
     assert large == [f"s{bits}[50,64]"]
 
 
+@pytest.mark.parametrize(("bits", "most"), [(8, 0.02), (4, 0.15)])
+@pytest.mark.parametrize(
+    ("element", "peak"), [(jnp.float16, 2e-5), (jnp.float16, 65504), (jnp.float8_e4m3fn, 0.2), (jnp.float8_e4m3fn, 448)]
+)
+def test_weights_keep_their_values_at_both_ends_of_a_narrow_range(element, peak, bits, most):
+    weights = normal(32, 64)
+    weights = (weights / abs(weights).max(0) * peak).astype(element)
+    x = np.eye(32).astype(element)
+    model = text_of(lambda x: jnp.dot(x, weights, preferred_element_type=jnp.float32), x)
+    (got,) = run(read(hlocc.quantize(model, weights_only=True, bits=bits))[0].module, [x])
+    wanted = weights.astype(np.float32)
+    assert np.linalg.norm(got - wanted) < most * np.linalg.norm(wanted)
+
+
 def test_weights_that_are_given_leave_the_signature():
     model = """
     ENTRY main {
@@ -219,6 +233,7 @@ X, W = normal(8, 2, 3), normal(3, 4)
         ([X, W], {"keep_float": ["z"]}, "no layer is named z; the first are y"),
         ([X, W], {"bits": 4}, "4 bits and groups are for weights alone"),
         (None, {"weights_only": True}, "y: neither operand is a constant"),
+        (None, {"weights_only": True, "bits": 4.0}, "bits must be a whole number"),
         (X, {}, "samples must be a path, a dictionary of arrays or a list of them"),
     ],
 )
