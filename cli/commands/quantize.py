@@ -48,7 +48,7 @@ def command(
 
     if not weights_only and (bits != 8 or group or not inputs):
         raise click.UsageError("give samples with -i, or else --weights-only, which --bits and --group need")
-    if output.suffix.lower() in (".onnx", ".tflite", ".mlir", ".mlirbc", ".npz"):
+    if output.suffix.lower() in (".onnx", ".tflite", ".mlir", ".mlirbc", ".npz", ".bin"):
         raise click.UsageError(f"the quantised model is written as HLO; name it {output.with_suffix('.hlo')}")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in (Path(model), inputs)):
         raise click.UsageError(f"-o would replace {output}, which is an input")

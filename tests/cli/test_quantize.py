@@ -39,6 +39,7 @@ def test_weights_alone_as_a_proto(hlocc):
 
 def test_the_name_of_another_format_is_refused(hlocc):
     assert "name it int8.hlo" in hlocc("quantize net.hlo -i samples.npz -o int8.onnx", 2).stderr
+    assert "written as HLO" in hlocc("quantize net.hlo -i samples.npz -o net.hlo.bin", 2).stderr
 
 
 def test_no_file_of_the_users_is_replaced(hlocc):
