@@ -78,7 +78,7 @@ PASSES: tuple[HloPass, ...] = (
     Pass("fold-scales", "fold batch norms and constant scales into weights", fold_scales),
     _tidied(Pass("block-rows", "loop over a dynamic dimension, as far as its real size", block_rows)),
     Pass("split-sums", "sum long runs of floats in blocks, so that their error grows as a tree's", split_sums),
-    Pass("split-tables", "scatter into a large table one piece at a time", split_tables),
+    Pass("split-tables", "index a large table one piece at a time", split_tables),
     Pass("narrow", "give requantisations, 8-bit functions and stored values their narrowest form", narrow_arithmetic),
     _pass("stream-weights", "convert and scale narrow weights inside a product of a few rows", stream_weights),
 )

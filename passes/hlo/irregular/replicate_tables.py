@@ -12,7 +12,7 @@ from hlocc.passes.hlo.desugar.mapping import elementwise
 from hlocc.passes.hlo.support.device import reducer_identity
 from hlocc.targets.target import Target
 
-from .tables import is_streamed, most_table_bytes, rewrite_scatters
+from .tables import is_streamed, most_table_bytes, rewrite_indexed
 
 _MOST_BYTES = 16_384
 """Of all the copies."""
@@ -20,7 +20,7 @@ _FEWEST_UPDATES = 256
 
 
 def replicate_tables(module: Module, target: Target) -> Module:
-    return rewrite_scatters(module, target, lambda op: _replicated(op, most_table_bytes(target)))
+    return rewrite_indexed(module, target, ["scatter"], lambda op: _replicated(op, most_table_bytes(target)))
 
 
 def _replicated(op: Value, table_bytes: int) -> Instruction | None:

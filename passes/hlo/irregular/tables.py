@@ -1,7 +1,7 @@
 """Decides which gathers and scatters run as indexed streams, and which gathers are read in place by a dot."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from hlocc.ir.core.design import MAX_TABLE_BYTES
 from hlocc.ir.hlo.building.axes import reshaped_axes
@@ -29,11 +29,13 @@ def most_table_bytes(target: Target) -> int:
     return min(1 << max(memory // 4, 1).bit_length() - 1, MAX_TABLE_BYTES)
 
 
-def rewrite_scatters(module: Module, target: Target, rule: Callable[[Value], Instruction | None]) -> Module:
-    """Applies a rule to the scatters that the device runs, unless the target may forbid what the rule adds."""
+def rewrite_indexed(
+    module: Module, target: Target, opcodes: Collection[str], rule: Callable[[Value], Instruction | None]
+) -> Module:
+    """Applies a rule to the gathers or scatters that the device runs, unless the target may forbid what it adds."""
 
     def rewritten(i: Instruction) -> Instruction | None:
-        return rule(Value.of(i)) if i.opcode == "scatter" and is_core(i) and not allowed(i, target) else None
+        return rule(Value.of(i)) if i.opcode in opcodes and is_core(i) and not allowed(i, target) else None
 
     instructions = (i for computation in module.computations for i in computation.instructions)
     if target.host_ops or target.device_ops is not None or not any(map(rewritten, instructions)):

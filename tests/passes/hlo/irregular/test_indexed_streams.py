@@ -57,5 +57,16 @@ def test_a_table_that_does_not_fit_is_updated_in_pieces():
     assert result.cycles < 3000 * 10
 
 
+@pytest.mark.parametrize(("element", "length", "table"), [("s32", 1, 2501), ("s8", 3, 2001)])
+def test_a_table_that_does_not_fit_is_read_in_pieces(element, length, table):
+    result = checked(gather(element, 2000, length, table), most=table + 100, scratchpad_bytes=16_384)
+    assert result.design.ports(Source.LOOKUP)
+    assert result.cycles < 2000 * 14
+
+
+def test_a_table_of_many_pieces_is_read_by_the_sequencer():
+    assert not compiled(gather("s32", 3000, 1, table=20_000), scratchpad_bytes=16_384).design.ports(Source.LOOKUP)
+
+
 def test_a_budget_with_no_room_for_a_stream_leaves_the_indices_to_the_sequencer():
     assert not checked(gather("s32", 100, 1), dsps=3).design.ports(Source.LOOKUP)
