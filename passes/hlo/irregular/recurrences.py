@@ -6,7 +6,7 @@ its counter becomes an output. The scan's body has only elementwise operations, 
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from itertools import accumulate
 from operator import mul
@@ -30,10 +30,13 @@ from hlocc.passes.hlo.support.device import map_device_computations
 from hlocc.passes.hlo.support.patterns import is_dynamic, is_elementwise
 from hlocc.passes.hlo.support.scope import Scope, transform, tuple_element, with_operands
 
+from .branches import with_selects
 from .scalarize import NotScalar, Scalarizer
 
-_FEWEST_TRIPS, _MOST_TRIPS = 8, 2**24
-"""A shorter loop gains too little. The addresses of a longer one would take too long to check."""
+_FEWEST_TRIPS, _MOST_TRIPS = 8, 2**31 - 1
+"""A shorter loop gains too little. The trips of a longer one cannot be numbered in s32."""
+_TRIPS_AT_ONCE = 2**18
+"""The addresses of so many trips are checked together, which bounds the memory that the check takes."""
 _LARGEST_BATCH = 4096
 """The launches of a loop over a larger one are long enough to hide their start."""
 
@@ -53,6 +56,7 @@ def _as_scan(loop: Instruction, scope: Scope, policy: Policy) -> Instruction | N
         return None
     if not isinstance(shape, TupleShape) or not all(isinstance(part, ArrayShape) for part in shape.elements):
         return None
+    loop = with_selects(loop)
     seen = (*loop.operands[0].operands, *(i for called in loop.attrs.called for i in called.instructions))
     if any(
         i.name in policy.kept and i.opcode == "constant" and i.array.type.is_integer and not i.array.rank for i in seen
@@ -75,7 +79,7 @@ class _Loop:
         self.origin, self.trips = Value.of(loop), trips
         self.initial, self.following = self.origin.operands[0].operands, body.root.operands
         self.outside, self.counters = invariant_values(loop, body), counters(loop)
-        self._counted: dict[Instruction, Array | None] = {}
+        self._positions: dict[tuple[Instruction, int], range | None] = {}
         changing = [n for n in range(len(self.initial)) if n not in self.counters and n not in invariant_slots(loop)]
         self.stacks = {n: rows for n in changing if (rows := self._rows_written(n, body))}
         self.state = [n for n in changing if n not in self.stacks]
@@ -107,32 +111,38 @@ class _Loop:
 
     def positions(self, start: Instruction, most: int) -> range | None:
         """A slice's start at each trip, once clamped, if those are evenly spaced. One that stands still comes once."""
-        if (values := self._values(start) if most else np.zeros(1, np.int64)) is None:
-            return None
-        values = np.atleast_1d(values).astype(np.int64).clip(0, most)
-        step = int(values[min(1, values.size - 1)] - values[0])
-        if (np.diff(values) != step).any():
-            return None
-        return range(int(values[0]), int(values[0]) + (step * self.trips or 1), step or 1)
+        if (start, most) not in self._positions:
+            self._positions[start, most] = self._evenly_spaced(start, most) if most else range(1)
+        return self._positions[start, most]
 
-    def _values(self, i: Instruction) -> Array | None:
-        """The value of a scalar at each trip, if it depends on nothing but counters."""
-        if i not in self._counted:
+    def _evenly_spaced(self, start: Instruction, most: int) -> range | None:
+        if (opening := self._values(start, np.arange(2), {})) is None:
+            return None
+        first, second = (min(max(int(value), 0), most) for value in opening)
+        step = second - first
+        for done in range(0, self.trips, _TRIPS_AT_ONCE):
+            trips = np.arange(done, min(done + _TRIPS_AT_ONCE, self.trips))
+            values = self._values(start, trips, {})
+            if values is None or (values.astype(np.int64).clip(0, most) != first + step * trips).any():
+                return None
+        return range(first, first + (step * self.trips or 1), step or 1)
+
+    def _values(self, i: Instruction, trips: Array, known: dict[Instruction, Array | None]) -> Array | None:
+        """The value of a scalar at each of these trips, if it depends on nothing but counters."""
+        if i not in known:
             found = None
             if (slot := slot_of(i)) in self.counters and slot is not None:
-                counter = self.counters[slot]
-                found = np.array(counter.first, i.array.type.dtype) + (counter.step * np.arange(self.trips)).astype(
-                    i.array.type.dtype
-                )
+                first, step = (np.uint64(n % 2**64) for n in astuple(self.counters[slot]))
+                found = (first + step * trips.astype(np.uint64)).astype(i.array.type.dtype)
             elif i.opcode == "constant":
-                found = np.asarray(interpreter.evaluate(i, []))
+                found = np.broadcast_to(np.asarray(interpreter.evaluate(i, [])), trips.shape)
             elif is_elementwise(i) and i.opcode != "map" and not i.array.rank:
-                operands = [values for x in i.operands if (values := self._values(x)) is not None]
+                operands = [values for x in i.operands if (values := self._values(x, trips, known)) is not None]
                 if len(operands) == len(i.operands):
-                    spread = replace(i, shape=ArrayShape(i.array.type, (self.trips,)))
-                    found = np.asarray(interpreter.evaluate(spread, [np.broadcast_to(x, self.trips) for x in operands]))
-            self._counted[i] = found
-        return self._counted[i]
+                    spread = replace(i, shape=ArrayShape(i.array.type, trips.shape))
+                    found = np.asarray(interpreter.evaluate(spread, operands))
+            known[i] = found
+        return known[i]
 
 
 class _Scan:
