@@ -36,8 +36,17 @@ _STEPS = ((1 / 50, 6), (1 / 8, 6), (1 / 2, 4), (1, 3))
 
 
 def fusing_all(module: Module, target: Target, kept: frozenset[str]) -> Policy:
+    selects = all(
+        opcode not in target.host_ops and (target.device_ops is None or opcode in target.device_ops)
+        for opcode in ("compare", "select")
+    )
     return Policy(
-        target.kernel_ops, engine=_engine_for(module), kept=kept, table_bytes=most_table_bytes(target), recurrences=True
+        target.kernel_ops,
+        engine=_engine_for(module),
+        kept=kept,
+        table_bytes=most_table_bytes(target),
+        recurrences=True,
+        selects=selects,
     )
 
 

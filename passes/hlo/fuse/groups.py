@@ -52,7 +52,8 @@ class Policy:
 
     The operations in `apart` are fused with no other, so that they all share one kernel. `kept` names
     the constants that must stay in memory, where they can be replaced. The tables of a nest's indexed streams have
-    at most `table_bytes` together, and `recurrences` says whether a loop may become a scan.
+    at most `table_bytes` together, and `recurrences` says whether a loop may become a scan. With `selects`, the
+    conditionals in such a loop may become compares and selects.
     """
 
     ops: int
@@ -62,6 +63,7 @@ class Policy:
     kept: frozenset[str] = frozenset()
     table_bytes: int = 0
     recurrences: bool = False
+    selects: bool = False
 
     def is_literal(self, i: Instruction) -> bool:
         if i.opcode == "broadcast":

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hlocc.ir.hlo.building.values import Value, where
 from hlocc.ir.hlo.module import Computation, Instruction
 from hlocc.ir.hlo.opcodes import has_side_effect
-from hlocc.ir.hlo.shapes import leaves
+from hlocc.ir.hlo.shapes import ArrayShape
 from hlocc.ir.hlo.types import PRED
 from hlocc.passes.hlo.support.scope import Scope, transform, tuple_element
 
@@ -32,7 +32,8 @@ def _as_selects(conditional: Instruction, scope: Scope) -> Instruction | None:
     branches = [_without_branches(branch) for branch in conditional.attrs.called]
     if has_side_effect(conditional) or not all(map(_can_always_run, branches)):
         return None
-    if any(leaf.type.is_complex or not leaf.size for leaf in leaves(conditional.shape)):
+    shapes = [result.shape for result in branches[0].root.operands]
+    if not all(isinstance(shape, ArrayShape) and shape.size and not shape.type.is_complex for shape in shapes):
         return None
     selector, *arguments = Value.of(conditional).operands
     outcomes = [

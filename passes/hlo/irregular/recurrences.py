@@ -56,7 +56,7 @@ def _as_scan(loop: Instruction, scope: Scope, policy: Policy) -> Instruction | N
         return None
     if not isinstance(shape, TupleShape) or not all(isinstance(part, ArrayShape) for part in shape.elements):
         return None
-    loop = with_selects(loop)
+    loop = with_selects(loop) if policy.selects else loop
     seen = (*loop.operands[0].operands, *(i for called in loop.attrs.called for i in called.instructions))
     if any(
         i.name in policy.kept and i.opcode == "constant" and i.array.type.is_integer and not i.array.rank for i in seen

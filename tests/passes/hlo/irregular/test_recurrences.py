@@ -88,6 +88,11 @@ def test_a_step_may_branch(choice):
     assert scans(checked(BRANCHES + recurrence(200, "s32[]", f"{choice}  y = add(next, s)"), most=6))
 
 
+def test_a_device_with_no_select_keeps_its_branches():
+    step = "next = s32[] conditional(x, s, w), branch_computations={square, minus}  y = add(next, s)"
+    assert not scans(checked(BRANCHES + recurrence(20, "s32[]", step), most=6, host_ops=frozenset(["select"])))
+
+
 def test_a_loop_in_a_branch_runs_only_when_that_is_taken():
     endless = """going { v = s32[] parameter(0)  z = s32[] constant(0)  c = pred[] compare(v, z), direction=NE }
       spin { v = s32[] parameter(0)  r = s32[] while(v), condition=going, body=minus }"""
