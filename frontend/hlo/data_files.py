@@ -26,7 +26,7 @@ from .scanner import Scanner, token
 Fetch = Callable[[str, int, int], bytes | memoryview]
 """Gives at most so many bytes of a named file, from an offset on."""
 
-_LARGE_CONSTANT, _LARGE_MODULE = 1 << 12, 1 << 20
+_LARGE_CONSTANT, _LARGE_MODULE = 1 << 8, 1 << 20
 """In elements. A module with fewer in all its large constants stays plain HLO."""
 _NAME = r'@("(?:[^"\\\x00-\x1f]|\\["\\]|\\u[0-9a-f]{4}){1,255}")'
 _AXIS = r"\d{1,18}x\d{1,18}"

@@ -11,6 +11,7 @@ from hlocc.targets.target import Target
 
 from .constants.as_parameters import constants_as_parameters
 from .constants.keep_constants import hide_constants
+from .constants.share_constants import share_constants
 from .control.batch_loop_dots import batch_loop_dots
 from .control.hoist_invariants import hoist_invariants
 from .control.simplify_control import simplify_control
@@ -81,6 +82,7 @@ PASSES: tuple[HloPass, ...] = (
     Pass("split-tables", "index a large table one piece at a time", split_tables),
     Pass("narrow", "give requantisations, 8-bit functions and stored values their narrowest form", narrow_arithmetic),
     _pass("stream-weights", "convert and scale narrow weights inside a product of a few rows", stream_weights),
+    _pass("share-constants", "store once a large constant that is used in several shapes", share_constants),
 )
 
 Observer = Callable[[HloPass, Module, Module], None]

@@ -81,3 +81,17 @@ def test_constants_that_outgrow_an_entry_take_several(monkeypatch):
     assert [entry.offset for entry in executable.manifest.image.entries if entry.name == "constants"] == [0, 4096]
     with executable.with_constants({"b": -executable.constants["b"]}).open("hls") as device:
         assert device.run(np.ones(16))[0].tolist() == [-100] * 16
+
+
+def test_a_tied_embedding_is_stored_once(tmp_path):
+    entry = """n = s32[] parameter(0); zero = s32[] constant(0); w = s8[2048,1,1024] constant({...})
+      row = s8[1,1,1024] dynamic-slice(w, n, zero, zero), dynamic_slice_sizes={1,1,1024}
+      wide = f32[1,1,1024] convert(row)
+      x = f32[1024] reshape(wide); flat = s8[2048,1024] reshape(w); all = f32[2048,1024] convert(flat)
+      y = f32[2048] dot(all, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"""
+    table, path = WEIGHTS[0].reshape(2048, 1024), tmp_path / "tied.hlo"
+    path.write_bytes(text_with_data(path, replaced_in(read(entry), {"w": table[:, None]})))
+    executable = hlocc.compile(path)
+    assert len(executable.manifest.image.constants) < 1.01 * table.size
+    with executable.open("hls") as device:
+        np.testing.assert_array_equal(device.run(np.int32(77))[0], table.astype(np.float32) @ table[77])

@@ -1,1 +1,1 @@
-"""The passes that decide which constants a user can supply or replace."""
+"""The passes that decide which constants are stored, and which a user can supply or replace."""
