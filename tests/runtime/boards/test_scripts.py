@@ -43,9 +43,10 @@ def test_a_zynq_gets_a_bitstream_with_every_port_connected(tmp_path, target, set
 
 def test_a_design_that_misses_its_timing_fails_and_gets_no_bitstream(tmp_path):
     build = built(tmp_path, "xc7z020")
+    assert vivado(build / "vivado/zynq.tcl").returncode == 0  # What this leaves is of the Verilog before an edit.
     for script in ("zynq", "out_of_context"):
         assert "misses its timing" in vivado(build / f"vivado/{script}.tcl", slack="-0.2").stderr
-    assert not list(build.glob("vivado/*.bit"))
+    assert not [path for suffix in ("bit", "hwh", "xsa") for path in build.glob(f"vivado/*.{suffix}")]
 
 
 @pytest.mark.parametrize(("target", "part"), [("fpga", "xc7a200t"), ("xc7a35t", "xc7a35t")])
