@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Collection
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -15,7 +15,7 @@ import numpy as np
 from hlocc.frontend.coercion import coerce, counted
 from hlocc.ir.hlo.shapes import ArrayShape
 from hlocc.ir.hlo.types import TYPES, Array
-from hlocc.support.errors import Error
+from hlocc.support.errors import DeviceError, Error
 
 from .buffers import Buffer, BufferValue
 from .builds.image import Image
@@ -66,7 +66,8 @@ class Session:
             self._constants = self._memory.allocate(len(image.constants), "the constants")
             self._memory.write(self._constants.address, image.constants)
         except BaseException:
-            device.close()
+            with suppress(DeviceError):
+                device.close()
             raise
         self._submitting = threading.RLock()
         self._scheduler = Scheduler(device, max_cycles or image.cycle_limit, strict=max_cycles is not None)
@@ -79,7 +80,8 @@ class Session:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._finalizer.detach()
-        self._scheduler.close(finish=error_type is None)
+        with suppress(DeviceError) if error_type else nullcontext():  # A lost board must not hide the first error.
+            self._scheduler.close(finish=error_type is None)
 
     def close(self) -> None:
         """Waits for the launches that were submitted, and ends the simulator."""

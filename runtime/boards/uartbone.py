@@ -83,6 +83,7 @@ class Bridge:
 
     def _exchange(self, requests: Sequence[bytes], counts: Sequence[int]) -> bytes:
         if not self._failure:
+            self._failure = f"a transfer on {self._line.name} was interrupted"  # The board may have half a packet.
             try:
                 answer, self._failure = self._try_exchange(requests, counts)
             except DeviceError as error:

@@ -14,6 +14,7 @@ import hlocc
 from hlocc.backends.interface import verilog_of
 from hlocc.runtime.boards import serial_port
 from hlocc.runtime.boards.soc import SocPlatform
+from hlocc.runtime.memory import DeviceMemory
 from hlocc.sim.soc.simulator import SimulatedLine
 from hlocc.sim.soc.system import System
 from hlocc.sim.verilate import hash_of
@@ -103,6 +104,30 @@ def test_a_fault_on_the_line_is_an_error_and_never_a_result(executable, cable, h
     assert not results
 
 
+def test_ctrl_c_while_the_constants_are_sent_is_not_taken_for_a_bad_line(executable, monkeypatch):
+    exchange, late = SimulatedLine.exchange, []
+
+    def interrupt(memory, address, data):
+        def interrupted(line, request, count):
+            monkeypatch.setattr(SimulatedLine, "exchange", lambda *args: late.append(args) or exchange(*args))
+            exchange(line, request[:20], 0)
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(SimulatedLine, "exchange", interrupted)
+        memory._device.write(address, bytes(64))
+
+    monkeypatch.setattr(DeviceMemory, "write", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        executable.open("soc")
+    assert not late  # The board would take a request for the rest of the packet.
+
+
+def test_a_board_that_cannot_be_closed_hides_no_other_error(executable, cable):
+    with pytest.raises(ZeroDivisionError), executable.open("serial", port=cable.port):
+        cable.unplug()
+        raise ZeroDivisionError
+
+
 def test_the_wrong_bitstream_is_refused(executable, cable, tmp_path):
     other = hlocc.compile(ADD.replace("add(", "subtract("), "ulx3s")
     held, wanted = executable.manifest.design[:8], other.manifest.design[:8]
@@ -160,3 +185,24 @@ def test_what_the_sdram_cannot_hold_is_refused(executable):
         executable.open("soc", memory_bytes=1 << 26)
     with executable.open("soc") as device, pytest.raises(hlocc.Error, match="memory is full"):
         device.put(np.zeros(1 << 25, np.uint8))
+
+
+@pytest.mark.long
+def test_feeds_and_a_share_for_the_host_cross_the_line():
+    model = """ENTRY e {
+      x = s32[24] parameter(0)
+      fed = (s32[24], token[]) infeed(token[] after-all())
+      item = s32[24] get-tuple-element(fed), index=0
+      received = token[] get-tuple-element(fed), index=1
+      sum = s32[24] add(x, item)
+      square = s32[24] multiply(sum, sum)
+      rest = s32[24] subtract(square, x)
+      sent = token[] outfeed(rest, received), outfeed_shape=s32[24]
+      ROOT y = s32[24] add(rest, sum)
+    }"""
+    executable, items = hlocc.compile(model, "ulx3s", host_ops="multiply"), []
+    assert executable.manifest.image.hosts
+    with executable.open("soc") as device:
+        (y,) = device.run(X, infeed=[1 - 2 * X], outfeed=items.append)
+    rest = (1 - X) ** 2 - X
+    assert np.ravel(items).tolist() == rest.tolist() and y.tolist() == (rest + 1 - X).tolist()
