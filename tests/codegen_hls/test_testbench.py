@@ -63,6 +63,8 @@ int main() {
   assert(hlocc_ip_start(&ip, buffers) && hlocc_ip_poll(&ip, &detail) == HLOCC_IP_FINISHED && words[RESULT][0] == 49);
   words[ARGUMENT][0] = -7;
   assert(hlocc_ip_start(&ip, buffers) && hlocc_ip_poll(&ip, &detail) == HLOCC_IP_FAILED && detail == 0);
+  registers[0] = ~0u;  // An absent IP reads as all ones on some buses, and as zero on others.
+  assert(!hlocc_ip_start(&ip, buffers));
   registers[0] = 0;
   assert(!hlocc_ip_start(&ip, buffers));
   mailbox[HLOCC_IP_WAITING] = 1 + hlocc::OUTFEED;
