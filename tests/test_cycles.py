@@ -6,6 +6,7 @@ import pytest
 
 import hlocc
 from hlocc.driver.options import Options, Source
+from hlocc.verify.running import Conditions
 from hlocc.verify.verification import Job, verify
 
 MODELS = Path(__file__).parent.parent / "benchmarks" / "models"
@@ -37,6 +38,16 @@ def test_cycles_are_held_and_foreseen(verilator, name, memory, cycles):
 def test_networks_are_held_by_estimate(name, cycles):
     """What passes between layers shows only in these, and they take too long to simulate here."""
     assert hlocc.compile(MODELS / f"{name}.hlo", **SETTINGS).manifest.cycles == pytest.approx(cycles, rel=SLACK)
+
+
+@pytest.mark.parametrize(
+    "name", ["gemm_int8_64", "conv_int8", "vector_add", pytest.param("resnet8_int8", marks=pytest.mark.long)]
+)
+def test_by_its_model_the_cpp_takes_at_most_twice_the_verilogs_cycles(name):
+    options = Options("fpga", SETTINGS, host_fallback=False)
+    verdict = verify(Job(Source(MODELS / f"{name}.hlo"), options, Conditions(on="hls")))
+    assert not verdict.problems
+    assert 0.9 < verdict.report["modelled_cycles"] / verdict.report["estimate"]["cycles"] < 2
 
 
 @pytest.mark.long
