@@ -1,6 +1,7 @@
 """A Zynq board under PYNQ: the one that hlocc runs on, or one at the other end of ssh."""
 
 import shlex
+import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -15,6 +16,8 @@ from .platform import Platform
 RUNNER = Path(run_pynq.__file__)
 
 _SSH = ("ssh", "-T", "-o", "ConnectTimeout=15", "-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=3", "--")
+_IGNORING_CTRL_C = ("sh", "-c", 'trap "" INT; exec "$@"', "sh")
+"""ssh stays on the terminal to ask for a password. But Ctrl-C is to end a launch, and not the connection."""
 _BOOT = "import sys; i = sys.stdin.buffer; s = {'__name__': 'runner'}; exec(i.read(int(i.readline())), s); s['serve']()"
 _AS_ROOT = shlex.join(["sudo", "-n", "bash", "-lc", shlex.join(["exec", "python3", "-c", _BOOT])])
 """PYNQ needs root, and a login shell sets up its Python and XRT."""
@@ -45,10 +48,12 @@ class PynqOverSsh(Platform):
     def __init__(self, destination: str, bitstream: Path, memory_bytes: int, cores: int) -> None:
         contents, runner = [path.read_bytes() for path in _files(bitstream)], RUNNER.read_bytes()
         self._destination, self._failure = destination, ""
+        if not shutil.which(_SSH[0]):
+            raise ToolError("--ssh needs ssh on PATH; Debian's package is openssh-client")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
         try:
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
-            self._ssh = subprocess.Popen([*_SSH, destination, _AS_ROOT], **pipes)
+            self._ssh = subprocess.Popen([*_IGNORING_CTRL_C, *_SSH, destination, _AS_ROOT], **pipes)
         except OSError as error:
             raise ToolError(f"cannot run ssh: {error.strerror}") from None
         assert self._ssh.stdin and self._ssh.stdout
@@ -66,6 +71,7 @@ class PynqOverSsh(Platform):
             hint = "; log in as root, or as a user whose sudo needs no password" * said.startswith("sudo")
             raise ToolError(f"cannot open the board at {destination}: {said}{hint}") from None
         except BaseException:
+            self._ssh.terminate()  # It may still be connecting.
             self.close()
             raise
         self.memory = range(address, address + memory_bytes)
