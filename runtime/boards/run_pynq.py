@@ -30,6 +30,8 @@ import numpy as np
 
 CELL = "accelerator"
 """The design's name in the block design."""
+FORMAT = 2
+"""The format of the builds that this file can read."""
 GREETING = b"hlocc's runner is ready\n"
 
 # The register map, as in hlocc_registers.h.
@@ -132,23 +134,27 @@ def _set_clocks(overlay: Any, clocks: Any) -> None:
             warnings.simplefilter("ignore")  # PYNQ warns of each frequency that it must round.
             for step in itertools.count():
                 clocks.set_pl_clk(number, clk_mhz=most * 0.99**step)
-                if clocks.get_pl_clk(number) <= most * 1.0001:
+                if getattr(clocks, f"fclk{number}_mhz") <= most * 1.0001:  # `get_pl_clk` gives None.
                     break
     overlay.clock_dict = {}
 
 
 class _Slot:
-    """An argument or a result in memory. Types that NumPy lacks are plain bytes, as `np.savez` stores them."""
+    """An argument or a result in memory. Types that NumPy lacks are plain bytes, as `np.savez` stores them.
 
-    def __init__(self, name: str, shape: str, address: int) -> None:
+    If it is `packed`, its elements share the memory's bytes, with the first in the lowest bits.
+    """
+
+    def __init__(self, name: str, shape: str, address: int, packed: bool = False) -> None:
         element, _, rest = shape.partition("[")
         dims = re.findall(r"(<=)?(\d+)", rest.partition("]")[0])
         self.name, self.shape, self.address = name, shape, address
         self.dtype = np.dtype(_DTYPES.get(element, "V1"))
         self.bounds, self.dynamic = [int(bound) for _, bound in dims], [bool(mark) for mark, _ in dims]
-        self.bytes = math.prod(self.bounds) * self.dtype.itemsize
+        self.narrow_bits = int(narrow[1]) if (narrow := re.match(r"[suf]([1246])(?!\d)", element)) else 0
+        self.packed, self.size = packed, math.prod(self.bounds)
+        self.bytes = -(-self.size * self.narrow_bits // 8) if packed else self.size * self.dtype.itemsize
         self.sizes_address = address + self.bytes + -self.bytes % 4
-        self.mask = (1 << int(narrow[1])) - 1 if (narrow := re.match(r"[suf]([1246])(?!\d)", element)) else 0
 
     def write(self, board: Board, value: Any) -> None:
         array = self._converted(np.asarray(value))
@@ -156,12 +162,12 @@ class _Slot:
             raise BoardError(f"{self.name} has the dimensions {list(array.shape)}, but the model's is {self.shape}")
         padded = np.zeros(self.bounds, self.dtype)
         padded[tuple(map(slice, array.shape))] = array
-        board.write(self.address, (padded.view(np.uint8) & self.mask if self.mask else padded).tobytes())
+        board.write(self.address, self._encoded(padded.tobytes()))
         if any(self.dynamic):
             board.write(self.sizes_address, np.array(array.shape, "<i4").tobytes())
 
     def read(self, board: Board) -> Any:
-        array = np.frombuffer(board.read(self.address, self.bytes), self.dtype).reshape(self.bounds)
+        array = np.frombuffer(self._decoded(board.read(self.address, self.bytes)), self.dtype).reshape(self.bounds)
         if any(self.dynamic):
             found = np.frombuffer(board.read(self.sizes_address, 4 * array.ndim), "<i4").tolist()
             sizes = [found[axis] if self.dynamic[axis] else bound for axis, bound in enumerate(self.bounds)]
@@ -169,6 +175,18 @@ class _Slot:
                 raise BoardError(f"the device gave the sizes {sizes} to {self.name}, which is {self.shape}")
             array = array[tuple(map(slice, sizes))]
         return array.copy()
+
+    def _encoded(self, data: bytes) -> bytes:
+        if not self.narrow_bits:
+            return data
+        bits = np.unpackbits(np.frombuffer(data, np.uint8)[:, None], axis=1, count=self.narrow_bits, bitorder="little")
+        return np.packbits(bits, axis=None if self.packed else 1, bitorder="little").tobytes()
+
+    def _decoded(self, data: bytes) -> bytes:
+        if not self.packed:
+            return data
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=self.size * self.narrow_bits, bitorder="little")
+        return np.packbits(bits.reshape(self.size, -1), axis=1, bitorder="little").tobytes()
 
     def _holds(self, sizes: Any) -> bool:
         axes = zip(sizes, self.bounds, self.dynamic, strict=False)
@@ -195,6 +213,8 @@ class Model:
     def __init__(self, build: str | Path, bitstream: str | Path | None = None) -> None:
         build = Path(build)
         manifest = json.loads((build / "manifest.json").read_text())
+        if manifest.get("hlocc_format") != FORMAT:
+            raise BoardError(f"{build} is from another version of hlocc; run it with its own driver/run_pynq.py")
         self._image = image = manifest["image"]
         hardware, program = manifest["hardware"], (build / image["program"]).read_bytes()
         if not program or any(image[key] for key in ("before", "hosts", "after", "feeds")):
@@ -212,14 +232,18 @@ class Model:
             raise BoardError("the design cannot address PYNQ's memory; compile with a larger address_bits")
         board.write(start, program)
         board.write(table, b"".join(address.to_bytes(hardware["entry_bytes"], "little") for address in entries))
-        for entry, address in zip(image["entries"], entries, strict=True):
-            if entry["role"] == "constants":
-                board.write(address, (build / image["constants"]).read_bytes())
+        with (build / image["constants"]).open("rb") as constants:  # Its entries cut it into consecutive parts.
+            for entry, address in zip(image["entries"], entries, strict=True):
+                if entry["role"] == "constants":
+                    board.write(address, constants.read(entry["bytes"]))
         for low, high, address in ((PROGRAM_LOW, PROGRAM_HIGH, start), (TABLE_LOW, TABLE_HIGH, table)):
             board.write_register(low, address % 2**32)
             board.write_register(high, address >> 32)
         self.arguments, self.results = (
-            [_Slot(f"{stem}{n}", s["shape"], entries[s["entry"]] + s["offset"]) for n, s in enumerate(image[key])]
+            [
+                _Slot(f"{stem}{n}", slot["shape"], entries[slot["entry"]] + slot["offset"], slot["packed"])
+                for n, slot in enumerate(image[key])
+            ]
             for stem, key in (("arg", "arguments"), ("out", "results"))
         )
         self.cycles = 0
@@ -315,7 +339,7 @@ def main() -> None:
             results = model.run(*(given[slot.name] for slot in model.arguments), max_cycles=options.max_cycles)
         with options.output.open("xb") as file:
             np.savez(file, **{slot.name: result for slot, result in zip(model.results, results, strict=True)})
-    except (BoardError, OSError, ValueError) as error:
+    except (BoardError, OSError, ValueError, zipfile.BadZipFile) as error:
         sys.exit(f"{parser.prog}: {error}")
     print(f"{model.cycles:,} cycles")
 

@@ -21,10 +21,12 @@ import hlocc
 from hlocc.backends.platforms import simulated_platform
 from hlocc.cli.main import hlocc as commands
 from hlocc.ir.core import registers
+from hlocc.ir.hlo.packing import is_packable
 from hlocc.ir.hlo.shapes import ArrayShape
 from hlocc.ir.hlo.types import TYPES
 from hlocc.runtime.boards import run_pynq
 from hlocc.runtime.boards.pynq import PynqOverSsh
+from hlocc.runtime.builds.manifest import FORMAT
 from hlocc.runtime.memory import encode
 
 MODEL = """ENTRY e {
@@ -36,10 +38,16 @@ MODEL = """ENTRY e {
   c = s32[24] subtract(b, x)
   ROOT d = s32[<=24] set-dimension-size(c, size), dimensions={0}
 }"""
+PACKED = """ENTRY e {
+  x = u4[3,5] parameter(0)
+  k = u4[3,5] constant({{0, 1, 2, 3, 4}, {5, 6, 7, 8, 9}, {10, 11, 12, 13, 14}})
+  ROOT y = u4[3,5] add(x, k)
+}"""
 X = np.arange(24, dtype=np.int32)
 MEMORY_BYTES = 8192
 RELEASES = [pytest.param(("pynq==3.1.2", "pynqmetadata==0.1.9"), marks=pytest.mark.long, id="3.1")]
 RELEASES += [pytest.param(("pynq==4.0.0",), marks=pytest.mark.long, id="4.0")]
+BESIDE_PYNQ = "numpy==1.26.4", "pycparser==2.22"  # pynq imports a module that pycparser 3 lacks.
 EVERY_PYNQ = pytest.mark.parametrize("pynq", [pytest.param((), id="stand-in"), *RELEASES], indirect=True)
 
 
@@ -51,7 +59,7 @@ def expected(x):
 def pynq(request, tmp_path, monkeypatch, cache):
     """Puts `ssh`, and the board's `sudo` and `python3`, on PATH. Gives that Python."""
     packages = getattr(request, "param", ())
-    python = environment(cache, *packages, "numpy==1.26.4") / "python" if packages else sys.executable
+    python = environment(cache, *packages, *BESIDE_PYNQ) / "python" if packages else sys.executable
     path = f"{ZYNQ}:{ZYNQ / ('real' if packages else 'stand_in')}"
     scripts = {
         "ssh": 'while [ "$1" != -- ]; do shift; done; echo Welcome; exec sh -c "$3"',
@@ -71,7 +79,8 @@ def pynq(request, tmp_path, monkeypatch, cache):
 @pytest.fixture
 def board(request, tmp_path, verilator, pynq):
     """A build with its bitstream, whose design serves the calls of chip.py. `notes` says what PYNQ did."""
-    executable = hlocc.compile(MODEL, "xc7z020", lanes=1, **getattr(request, "param", {}))
+    settings = dict(getattr(request, "param", {}))
+    executable = hlocc.compile(settings.pop("model", MODEL), "xc7z020", lanes=1, **settings)
     executable.save(build := tmp_path / "net")
     assert vivado(build / "vivado/zynq.tcl").returncode == 0
     requests, replies, notes = tmp_path / "requests", tmp_path / "replies", []
@@ -103,6 +112,15 @@ def test_the_runner_works_alone_at_the_right_clock(board, pynq):
     np.testing.assert_array_equal(np.load("out.npz")["out0"], expected(X)[:5])
     assert board.notes[0] == "100 MHz" and board.notes[-1] == "freed"  # The handoff's divisors would give 62.5.
     assert "out.npz exists" in run_alone(pynq, arg0=X, arg1=5).stderr
+
+
+@EVERY_PYNQ
+@pytest.mark.parametrize("board", [{"model": PACKED}], indirect=True)
+def test_the_runner_packs_narrow_arguments_and_unpacks_results(board, pynq):
+    x = X[:15].astype(np.uint8).reshape(3, 5)
+    done = run_alone(pynq, arg0=x.view("V1"))
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load("out.npz")["out0"].view(np.uint8), 2 * x % 16)
 
 
 @EVERY_PYNQ
@@ -158,6 +176,13 @@ def test_a_lost_connection_and_a_refused_login_are_errors(board):
         hlocc.load(board.build).open("pynq", ssh="me@board")
 
 
+def test_ctrl_c_at_the_terminal_does_not_end_the_connection(board):
+    ssh = board.build.parent / "bin/ssh"
+    ssh.write_text(ssh.read_text().replace("echo Welcome", "kill -INT $$"))
+    with closing(PynqOverSsh("root@board", board.handoff.with_suffix(".bit"), MEMORY_BYTES, 1)) as platform:
+        assert platform.read_register(run_pynq.CONTROL) & run_pynq.IDLE
+
+
 def test_hlocc_on_the_board_itself_needs_no_ssh(board, monkeypatch):
     executable = hlocc.load(board.build)
     with pytest.raises(hlocc.Error, match="unexpected keyword argument 'bitstrem'"):
@@ -181,7 +206,7 @@ def test_the_runner_needs_only_numpy_and_pynq_and_has_the_registers_right():
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert imported - sys.stdlib_module_names == {"numpy", "pynq"}
     truth = {**vars(registers), **registers.Control.__members__, **registers.Fault.__members__}
-    truth |= registers.Register.__members__
+    truth |= {**registers.Register.__members__, "FORMAT": FORMAT}
     numbers = {name: value for name, value in vars(run_pynq).items() if name.isupper() and type(value) is int}
     assert numbers == {name: truth[name] for name in numbers} and len(numbers) > 15
 
@@ -189,13 +214,20 @@ def test_the_runner_needs_only_numpy_and_pynq_and_has_the_registers_right():
 class Recorder(dict):
     write = dict.__setitem__
 
+    def read(self, address, size):
+        assert size == len(self[address])
+        return self[address]
+
 
 @pytest.mark.parametrize("element", TYPES.values(), ids=str)
 def test_the_runner_lays_out_every_type_as_hlocc_does(element):
-    array, memory = np.array([1, 0, -1]).astype(element.dtype), Recorder()
+    array, shape = np.array([1, 0, -1, 0, 1]).astype(element.dtype), ArrayShape(element, (5,))
     saved = array if element.dtype.isbuiltin == 1 else array.view(f"V{element.bytes}")
-    run_pynq._Slot("arg0", str(ArrayShape(element, (3,))), 0).write(memory, saved)
-    assert memory == {0: encode(array, ArrayShape(element, (3,)))}
+    for packed in {False, is_packable(shape)}:
+        slot, memory = run_pynq._Slot("arg0", str(shape), 0, packed), Recorder()
+        slot.write(memory, saved)
+        assert memory == {0: encode(array, shape, packed=packed)}
+        assert slot.read(memory).tobytes() == encode(array, shape)
 
 
 @pytest.mark.parametrize(

@@ -9,16 +9,17 @@ import numpy as np
 print("PYNQ may print anything")
 
 
-class Clocks:
-    divisor = 1
+class _Clocks:
+    fclk0_mhz = chip.PLL_MHZ
 
-    @classmethod
-    def set_pl_clk(cls, number, div0=None, div1=None, clk_mhz=100):
-        cls.divisor = div0 * div1 if div0 else round(chip.PLL_MHZ / clk_mhz)
+    def set_pl_clk(self, number, div0=None, div1=None, clk_mhz=100):
+        self.fclk0_mhz = chip.PLL_MHZ / (div0 * div1 if div0 else round(chip.PLL_MHZ / clk_mhz))
 
-    @classmethod
-    def get_pl_clk(cls, number):
-        return chip.PLL_MHZ / cls.divisor
+    def get_pl_clk(self, number):
+        """PYNQ's own forgets to return the frequency."""
+
+
+Clocks = _Clocks()
 
 
 class Overlay:
@@ -35,7 +36,7 @@ class Overlay:
     def download(self):
         if self.clock_dict:
             Clocks.set_pl_clk(0, *self.clock_dict[0]["divisors"])
-        chip.call("note", f"{Clocks.get_pl_clk(0):g} MHz")
+        chip.call("note", f"{Clocks.fclk0_mhz:g} MHz")
 
 
 class MMIO:
