@@ -48,10 +48,9 @@ class Buffer:
     def is_read_only(self) -> bool:
         return self.role in (Role.ARGUMENT, Role.CONSTANTS)
 
-    @property
-    def seems_external(self) -> bool:
-        """Whether a buffer is likely to lie in external memory: a guess, made before the scratchpad is sized."""
-        return self.role is not None or self.bytes > _SPILLED_BYTES
+    def seems_external(self, scratchpad_bytes: int) -> bool:
+        """Whether a buffer is likely to lie in external memory: a guess from the most that the scratchpad may have."""
+        return self.role is not None or self.bytes > max(_SPILLED_BYTES, scratchpad_bytes // 16)
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,9 @@ _LARGEST_TABLE_BYTES = 16_384
 def chain_nests(plan: Plan, scratchpad_bytes: int, machine: Machine) -> Plan:
     """Chains the nests that share rows, where that saves cycles, for a scratchpad of at most that many bytes."""
     uses = Counter(buffer for step, _ in walk(plan.steps) for buffer in (*buffers_read(step), *buffers_written(step)))
+    external = {buffer for buffer in uses if buffer.seems_external(scratchpad_bytes)}
     chainer = _Chainer(
-        uses, min(_BLOCK_BYTES, scratchpad_bytes // 16), machine, cache(partial(period_of, machine=machine))
+        uses, external, min(_BLOCK_BYTES, scratchpad_bytes // 16), machine, cache(partial(period_of, machine=machine))
     )
 
     def inside(step: Step) -> Sequence[Step]:
@@ -96,9 +97,9 @@ class _Link:
         plain = steps * idle * (max(1, period / sums) if self.nest.reduced else 1)
         return TYPICAL_LAUNCH_CYCLES + min(plain, steps + 2 * TYPICAL_LAUNCH_CYCLES)
 
-    def traffic(self, accesses: Sequence[Access]) -> int:
+    def traffic(self, accesses: Sequence[Access], external: set[Buffer]) -> int:
         """The bytes that cross the bus for all rows of these."""
-        outside = (access for access in accesses if access.buffer.seems_external and access.strides[self.loop])
+        outside = (access for access in accesses if access.buffer in external and access.strides[self.loop])
         return sum(min(self.nest.bytes_through(access), access.buffer.bytes) for access in outside)
 
     def covers(self, access: Access) -> bool:
@@ -135,6 +136,7 @@ class _Chain:
 
     links: tuple[_Link, ...]
     all_uses: Counter[Buffer]
+    external: set[Buffer]
     machine: Machine
 
     @property
@@ -178,7 +180,7 @@ class _Chain:
             whole = buffer.bytes % (pitch * self.rows) == 0 and any(use.link.covers(use.access) for use in uses)
             if buffer.role is None and len(uses) == self.all_uses[buffer]:
                 found[buffer] = _Blocked(pitch, planes, narrowest, loaded=False, stored=False)
-            elif whole and buffer.seems_external:
+            elif whole and buffer in self.external:
                 filled = uses[0].writes and uses[0].link.covers(uses[0].access)
                 found[buffer] = _Blocked(pitch, planes, narrowest, not filled, any(use.writes for use in uses))
         return found
@@ -186,12 +188,13 @@ class _Chain:
     @cached_property
     def streamed(self) -> float:
         """The bus's cycles for what each nest still loads by itself."""
-        sizes = (link.traffic([a for a in link.nest.operands if a.buffer not in self.blocked]) for link in self.links)
+        unblocked = (self.uses.keys() - self.blocked.keys()) & self.external
+        sizes = (link.traffic(link.nest.operands, unblocked) for link in self.links)
         return self.machine.stream_cycles(sum(sizes))
 
     def cycles_apart(self) -> float:
         def cycles(link: _Link) -> float:
-            sizes = link.traffic(link.nest.operands), link.traffic(link.nest.outputs)
+            sizes = (link.traffic(accesses, self.external) for accesses in (link.nest.operands, link.nest.outputs))
             moving = self.machine.both_ways(*map(self.machine.stream_cycles, sizes))
             return max(moving, math.prod(link.nest.extents) / TYPICAL_LANES) + TYPICAL_LAUNCH_CYCLES
 
@@ -280,6 +283,7 @@ def _links(step: Step, rows: int) -> Iterator[_Link]:
 @dataclass(frozen=True)
 class _Chainer:
     uses: Counter[Buffer]
+    external: set[Buffer]
     block_bytes: int
     machine: Machine
     period: Callable[[Nest], int]
@@ -302,7 +306,7 @@ class _Chainer:
         extents = (extent for step in steps[:3] if isinstance(step, Nest) for extent in step.extents)
         for rows in sorted(set(extents)):
             for link in _links(steps[0], rows):
-                chain, ahead = self._grown(_Chain((link,), self.uses, self.machine), steps[1:])
+                chain, ahead = self._grown(_Chain((link,), self.uses, self.external, self.machine), steps[1:])
                 if len(chain.links) < 2 or not chain.blocked:
                     continue
                 cycles = partial(chain.cycles, period=self.period)

@@ -39,7 +39,11 @@ LOOP_PASSES: tuple[Pass[Plan, LoopOptions], ...] = (
     Pass("coalesce", "update buffers in place, to remove copies", lambda p, o: coalesce(p, o.scratchpad_bytes)),
     Pass("share-literals", "move the literals that differ into registers", lambda p, o: share_literals(p, o.area)),
     Pass("chain", "fuse nests that share rows, by blocks", lambda p, o: chain_nests(p, o.scratchpad_bytes, o.machine)),
-    Pass("unroll-and-jam", "fill the lanes and adders that would idle", lambda p, o: unroll_and_jam(p, o.machine)),
+    Pass(
+        "unroll-and-jam",
+        "fill the lanes and adders that would idle",
+        lambda p, o: unroll_and_jam(p, o.scratchpad_bytes, o.machine),
+    ),
     Pass("vectorize", "choose the loops along the lanes and the engine", lambda p, o: vectorize(p, o.machine)),
     Pass(
         "share-kernels",

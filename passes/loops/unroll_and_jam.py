@@ -27,21 +27,21 @@ _LARGEST_EXTRA_BYTES = 2048
 _WORTH_IT = 0.75
 
 
-def unroll_and_jam(plan: Plan, machine: Machine) -> Plan:
+def unroll_and_jam(plan: Plan, scratchpad_bytes: int, machine: Machine) -> Plan:
     def rule(step: Step) -> Sequence[Step]:
         if not isinstance(step, Nest) or step.product or math.prod(step.extents) < 4 * TYPICAL_LAUNCH_CYCLES:
             return (step,)
         if step.reduction.identity is None if step.reduction else step.tables:
             return (step,)
-        return _fastest(step, machine, period_of(step, machine))
+        return _fastest(step, scratchpad_bytes, machine, period_of(step, machine))
 
     return replace(plan, steps=rewrite_steps(plan.steps, rule))
 
 
-def _fastest(nest: Nest, machine: Machine, period: int) -> list[Nest]:
+def _fastest(nest: Nest, scratchpad_bytes: int, machine: Machine, period: int) -> list[Nest]:
     """The fastest way to unroll a nest. A memory-bound nest is assumed to get fewer lanes."""
     elements = math.prod(nest.extents)
-    outside = [access for access in nest.accesses if access.buffer.seems_external]
+    outside = [access for access in nest.accesses if access.buffer.seems_external(scratchpad_bytes)]
     bus = machine.stream_cycles(max(map(nest.bytes_through, outside), default=0)) / 2
     lanes = TYPICAL_LANES // 2 if bus >= elements / TYPICAL_LANES else TYPICAL_LANES
 

@@ -88,3 +88,15 @@ def test_a_row_that_needs_another_waits_for_it(other_rows):
 
 def test_small_arrays_are_left_whole():
     assert not chains(checked(softmax(8, 32), rtol=1e-5))
+
+
+def test_a_loop_s_state_that_can_stay_on_the_chip_is_not_copied_block_by_block():
+    state, x = "(s32[], s32[10000])", "s32[10000]"
+    loop = f"""more {{ s = {state} parameter(0); n = get-tuple-element(s), index=0; trips = s32[] constant(7)
+          ROOT less = compare(n, trips), direction=LT }}
+        step {{ s = {state} parameter(0); n = get-tuple-element(s), index=0; x = get-tuple-element(s), index=1
+          square = multiply(x, x); y = add(square, x); z = xor(y, square); one = s32[] constant(1); m = add(n, one)
+          ROOT next = tuple(m, z) }}"""
+    entry = f"""x = {x} parameter(0); zero = s32[] constant(0); start = tuple(zero, x)
+        end = while(start), condition=more, body=step; y = get-tuple-element(end), index=1; z = negate(y)"""
+    assert chains(checked(read(entry, loop), kernel_ops=1))[-1] == 3
