@@ -208,7 +208,7 @@ class Scheduler:
         for run in moving:
             run.cycles += max(spent - len(events) * _EVENT_CYCLES, 1)
         if time.monotonic() - clock >= _SLICE_SECONDS:
-            _log.info(f"Simulating: {longest + spent:,} cycles")
+            _log.info(f"Running: {longest + spent:,} cycles")
         elif not events:
             self._slice_cycles = min(2 * self._slice_cycles, 1 << 24)
         return events
@@ -253,7 +253,7 @@ class Scheduler:
 
     def _overrun(self) -> DeviceError:
         return DeviceError(
-            f"the core ran past {self._cycle_limit:,} cycles; --max-cycles, or max_cycles in Python, sets that limit"
+            f"the design ran past {self._cycle_limit:,} cycles; --max-cycles, or max_cycles in Python, sets that limit"
         )
 
     def _fail_all(self, error: BaseException) -> None:
