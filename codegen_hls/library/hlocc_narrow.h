@@ -89,8 +89,10 @@ struct PowerOfTwo {
   template <class T> static u8 rounded(T x) {
     constexpr int EXPONENT = Encoding<T>::EXPONENT_BITS, HALF = Encoding<T>::FRACTION_BITS - 1;
     const u64 bits = to_bits(x);
-    const int up = bits >> HALF & 1 && bits != u64(1) << HALF;
-    return bits ? clamp(0, int(bits >> (HALF + 1)) + up - int(low_bits(EXPONENT - 1)) + 127, 255) : 255;
+    const int code = int(bits >> (HALF + 1)) + int(bits >> HALF & 1) - int(low_bits(EXPONENT - 1)) + 127;
+    // As in XLA, all that is above the least value rounds up. An f32 holds that value as a subnormal.
+    const u64 least = EXPONENT == 8 ? u64(1) << HALF : (low_bits(EXPONENT - 1) - 127) << (HALF + 1);
+    return bits == 0 ? 255 : bits <= least ? 0 : clamp(1, code, 255);
   }
 };
 

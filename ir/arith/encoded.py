@@ -84,9 +84,14 @@ def scale_to_single(x: Signal) -> Signal:
 
 
 def to_scale(x: Signal, form: Format) -> Signal:
-    """f32 or f64 to f8e8m0fnu. Ties go up, and zero, negative numbers and overflows give NaN."""
-    half = form.fraction_bits - 1
-    code = (x[half + 1 : form.magnitude_bits] + (x[half] & ~x.equals(1 << half))) - (form.bias - 127)
+    """f32 or f64 to f8e8m0fnu. Zero, negative numbers and overflows give NaN.
+
+    Ties go up, and so, as in XLA, does all that is above the least value.
+    """
+    half, least = form.fraction_bits - 1, form.bias - 127
+    exponent = x[half + 1 : form.magnitude_bits]
+    up = x[half] | exponent.equals(least) & x[:half].any() if least else x[half] & ~x.equals(1 << half)
+    code = exponent + up - least
     zero = x.equals(0) if form.bias == 127 else unpack(x, form).zero
     return mux(x[form.magnitude_bits] | zero | (code > 255), 255, blocks.maximum(code, 0)[:8])
 

@@ -12,6 +12,9 @@ from .blocks import maximum, minimum, normalize, shift_right, shift_right_sticky
 from .precise import scaled
 from .signal import Signal, Value, lift, mux
 
+_SINGLE = 24
+"""The precision of an f32."""
+
 
 class Specials(Enum):
     """How a format encodes infinities and NaNs."""
@@ -194,13 +197,20 @@ def rounds_up(x: Signal, places: int) -> Signal:
     return x[places - 1] & (x[: places - 1].any() | x[places]) if places > 0 else lift(0)
 
 
+def _carries_as_single(x: Float) -> Signal:
+    """Whether rounding to an f32's precision raises the exponent."""
+    return x.resized(_SINGLE + 1).fraction.equals((1 << _SINGLE) - 1) if x.precision > _SINGLE else lift(0)
+
+
 def pack(x: Float, form: Format) -> Signal:
     """Rounds to the nearest number of the format, ties to even."""
     exponent = x.rebiased(form.bias).exponent
     if form.flushes or exponent.low > 0:
         extra = x.precision - form.precision
         body = (exponent << form.fraction_bits) + (x.fraction >> extra) + rounds_up(x.significand, extra)
-        zero = x.zero | (body < 1 << form.fraction_bits)
+        # XLA flushes a narrow result while it is an f32, before it can round up to the least normal number.
+        is_narrow = form.precision < _SINGLE
+        zero = x.zero | (exponent + _carries_as_single(x) < 1 if is_narrow else body < 1 << form.fraction_bits)
     else:
         x = x.resized(max(x.precision, form.precision + 2))
         extra = x.precision - form.precision - 2

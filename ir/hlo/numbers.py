@@ -13,6 +13,8 @@ finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 iinfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.iinfo
 
 _SMALLEST_NORMAL = {np.dtype(t): np.finfo(t).smallest_normal for t in (np.float32, np.float64)}
+_FLUSHED_BELOW = 2.0**-126 * (1 - 2.0**-25)
+"""What is less stays subnormal when it is rounded to 24 bits. NumPy would round it to fewer, and so perhaps up."""
 
 
 def flush(x: Array) -> Array:
@@ -57,6 +59,8 @@ def precise(x: Array) -> Array:
 def rounded(x: Array, element: ElementType) -> Array:
     """The result of arithmetic, in its type. Integers wrap; narrow floats are rounded from f32."""
     x = np.asarray(x)
+    if x.dtype == np.float64 and element.is_float and element is not F64:
+        x = np.asarray(x * ~(np.abs(x) < _FLUSHED_BELOW))
     if element.is_float and element.bits < 32:
         return flush(x.astype(np.float32, copy=False)).astype(element.dtype)
     return flush(x.astype(element.dtype, copy=False))

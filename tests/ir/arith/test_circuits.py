@@ -10,7 +10,24 @@ from hlocc.ir.arith.operators import Operator, circuit
 from hlocc.ir.hlo import interpreter
 from hlocc.ir.hlo.module import Instruction
 from hlocc.ir.hlo.shapes import ArrayShape
-from hlocc.ir.hlo.types import BF16, F4E2M1FN, F8E4M3FN, F16, F32, F64, PRED, S4, S8, S16, S32, S64, U8, U32, U64
+from hlocc.ir.hlo.types import (
+    BF16,
+    F4E2M1FN,
+    F8E4M3FN,
+    F8E8M0FNU,
+    F16,
+    F32,
+    F64,
+    PRED,
+    S4,
+    S8,
+    S16,
+    S32,
+    S64,
+    U8,
+    U32,
+    U64,
+)
 
 APPROXIMATE = {
     *("atan2", "cbrt", "cosine", "erf", "exponential", "exponential-minus-one", "log", "log-plus-one"),
@@ -87,6 +104,21 @@ def test_every_op(element):
 @pytest.mark.parametrize("element", REAL_TYPES, ids=str)
 def test_every_op_on_many_values(element):
     check(operators_on(element), 50_000 if element.bits == 64 else 2**20)
+
+
+@pytest.mark.parametrize(
+    ("op", "values", "by_xla"),
+    [
+        (Operator("multiply", (BF16, BF16), BF16), [0.000310898, 3.78039e-35], 0),
+        (Operator("atan2", (F32, F32), F32), [2.3509886e-38, 2], 0),
+        (Operator("convert", (F64,), F8E8M0FNU), [6.5e-39], 2.0**-126),
+    ],
+)
+def test_results_beside_the_least_normal_number(op, values, by_xla):
+    operands = [np.array([value], element.dtype) for value, element in zip(values, op.operands, strict=True)]
+    assert [float(x[0]) for x in (np.atleast_1d(circuit(op).evaluate(*operands)), reference(op, operands))] == [
+        by_xla
+    ] * 2
 
 
 @pytest.mark.parametrize("source", REAL_TYPES, ids=str)
