@@ -155,16 +155,16 @@ def main() -> int:
     parser.add_argument("--target", default="fpga")
     parser.add_argument("--perplexity", type=Path, metavar="FILE", help="only measure that of a text, in JAX")
     options = parser.parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     config, weights = load(options.bits)
     weights = jax.device_put(weights)
     if options.perplexity:
-        tokens = tokenizer.compile().encode(options.perplexity.read_text()).ids
+        tokens = tokenizer.encode(options.perplexity.read_text()).ids
         print(f"{len(tokens)} tokens at {options.bits} bits: perplexity {perplexity(config, weights, tokens):.2f}")
         return 0
 
     chat = f"<|im_start|>user\n{options.prompt}<|im_end|>\n<|im_start|>assistant\n"
-    tokens = tokenizer.compile().encode(options.prompt if options.plain else chat).ids
+    tokens = tokenizer.encode(options.prompt if options.plain else chat).ids
     given = len(tokens)
     if options.context % BLOCK or not 0 < given <= options.context - options.tokens:
         parser.error(f"the prompt needs a token, and the context must be a multiple of {BLOCK} that holds all tokens")
