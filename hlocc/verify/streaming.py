@@ -24,7 +24,8 @@ from .stimulus import Trial, draw, reference
 _MOST_ITEMS, _CYCLES = 32, 20_000
 _LEAST_ITEMS = 4
 """The first and the last of a run of items are not like the rest, so to measure an interval takes this many."""
-_LEAST_STRESSED_ITEMS, _STRESSED_CYCLES = 2, 2000
+_LEAST_STRESSED_ITEMS, _MOST_STRESSED_ITEMS, _STRESSED_CYCLES = 2, 256, 2000
+"""A stream may run for 100 cycles between two stalls, so a short run could meet none."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ class StreamStats(Stats):
 
 def item_count(manifest: PipelineManifest, *, stressed: bool) -> int:
     """How many items `verify` sends back to back."""
-    least, cycles = (_LEAST_STRESSED_ITEMS, _STRESSED_CYCLES) if stressed else (_LEAST_ITEMS, _CYCLES)
-    return max(min(cycles // manifest.interval, _MOST_ITEMS), least)
+    if stressed:
+        return max(min(_STRESSED_CYCLES // manifest.interval, _MOST_STRESSED_ITEMS), _LEAST_STRESSED_ITEMS)
+    return max(min(_CYCLES // manifest.interval, _MOST_ITEMS), _LEAST_ITEMS)
 
 
 def encoded(arguments: Sequence[Array], manifest: PipelineManifest) -> Item:
