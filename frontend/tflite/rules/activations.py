@@ -12,7 +12,6 @@ from hlocc.frontend.tflite import gemmlowp
 from hlocc.frontend.tflite.fixed_point import (
     from_parts,
     narrowed,
-    rounding_twice,
     shift_right,
     significand_and_exponent,
 )
@@ -21,7 +20,7 @@ from hlocc.ir.hlo.building.values import Value, where
 from hlocc.ir.hlo.types import S16, S32
 from hlocc.support.errors import Error
 
-from .outputs import CLAMPS, Bounds, bounded, requantized, stored
+from .outputs import CLAMPS, Bounds, bounded, requantized, rescaling, stored
 from .tables import Function, real_function, tabulated
 
 
@@ -39,20 +38,19 @@ def _looked_up(function: Function) -> Rule:
 
 def _clamp(bounds: Bounds) -> Rule:
     def quantized(node: Node) -> Value:
-        return requantized(node.centred(), rounding_twice(node.spec(0).scale / node.output.scale), node.output, bounds)
+        return requantized(node.centred(), rescaling(node), node.output, bounds)
 
     return Rule(lambda node: bounded(node.input(), bounds), quantized)
 
 
-def _rectified(node: Node, negative: Value, negative_scale: np.float32) -> Value:
-    """The operand where it is not negative, and elsewhere a value of another scale."""
-    x, scale = node.centred(), node.output.scale
-    above, below = rounding_twice(node.spec(0).scale / scale).rectified(), rounding_twice(negative_scale / scale)
+def _rectified(node: Node, negative: Value, factor: float) -> Value:
+    """The operand where it is not negative, and elsewhere a value whose scale is the operand's times `factor`."""
+    x, above, below = node.centred(), rescaling(node).rectified(), rescaling(node, factor)
     return stored(where(x < 0, below(negative), above(x)), node.output)
 
 
 def _quantized_leaky_relu(node: Node) -> Value:
-    return _rectified(node, node.centred(), node.spec(0).scale * np.float32(node.option("alpha")))
+    return _rectified(node, node.centred(), node.option("alpha"))
 
 
 def _prelu(node: Node) -> Value:
@@ -61,11 +59,11 @@ def _prelu(node: Node) -> Value:
 
 def _quantized_prelu(node: Node) -> Value:
     x = node.centred(0)
-    return _rectified(node, x * broadcast_to(node.centred(1), x.dims), node.spec(0).scale * node.spec(1).scale)
+    return _rectified(node, x * broadcast_to(node.centred(1), x.dims), float(node.spec(1).scale))
 
 
 def _quantized_abs(node: Node) -> Value:
-    return requantized(abs(node.centred()), rounding_twice(node.spec(0).scale / node.output.scale), node.output)
+    return requantized(abs(node.centred()), rescaling(node), node.output)
 
 
 def _gelu(node: Node) -> Function:

@@ -14,7 +14,7 @@ from hlocc.ir.hlo.building.values import Value, where
 from hlocc.ir.hlo.types import S16
 from hlocc.support.errors import Error
 
-from .outputs import activated, fused_bounds, requantized, stored
+from .outputs import activated, fused_bounds, requantized, rescaling, stored
 
 Binary = Callable[[Value, Value], Value]
 
@@ -57,8 +57,7 @@ def _quantized_sum(function: Binary) -> Translator:
 
 def _quantized_product(node: Node) -> Value:
     x, y = aligned(node.centred(0), node.centred(1))
-    multiplier = rounding_twice(node.spec(0).scale * node.spec(1).scale / node.output.scale)
-    return requantized(x * y, multiplier, node.output, fused_bounds(node))
+    return requantized(x * y, rescaling(node, float(node.spec(1).scale)), node.output, fused_bounds(node))
 
 
 def _squared_difference(x: Value, y: Value) -> Value:

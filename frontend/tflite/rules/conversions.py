@@ -4,7 +4,7 @@ import numpy as np
 
 from hlocc.frontend.layers.activations import clip
 from hlocc.frontend.layers.arrays import along, pad
-from hlocc.frontend.tflite.fixed_point import round_away, rounding_twice
+from hlocc.frontend.tflite.fixed_point import round_away
 from hlocc.frontend.tflite.graph import TensorSpec
 from hlocc.frontend.tflite.node import Node, Rule, on_any_type
 from hlocc.ir.hlo.building.values import Value
@@ -12,7 +12,7 @@ from hlocc.ir.hlo.shapes import ArrayShape
 from hlocc.ir.hlo.types import F32, S32
 from hlocc.support.errors import Error
 
-from .outputs import requantized
+from .outputs import requantized, rescaling
 
 
 def _parameters(spec: TensorSpec, x: Value) -> tuple[Value, Value]:
@@ -31,8 +31,7 @@ def _quantize(node: Node) -> Value:
 
 
 def _requantize(node: Node) -> Value:
-    x, real = node.centred(), float(node.spec(0).scale) / float(node.output.scale)
-    return requantized(x, rounding_twice(real), node.output)
+    return requantized(node.centred(), rescaling(node), node.output)
 
 
 def dequantized(x: Value, spec: TensorSpec) -> Value:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hlocc.frontend.layers.activations import clip
-from hlocc.frontend.tflite.fixed_point import Multiplier, round_away
+from hlocc.frontend.tflite.fixed_point import Multiplier, round_away, rounding_twice
 from hlocc.frontend.tflite.graph import TensorSpec
 from hlocc.frontend.tflite.node import Node
 from hlocc.ir.hlo.building.values import Value
@@ -42,6 +42,11 @@ def quantized_bounds(spec: TensorSpec, bounds: Bounds) -> tuple[int, int]:
 def stored(x: Value, spec: TensorSpec, bounds: Bounds = UNBOUNDED) -> Value:
     """A number of steps of the scale, as an element of a quantised tensor."""
     return clip(x + spec.zero_point if spec.zero_point else x, *quantized_bounds(spec, bounds)).convert(spec.type)
+
+
+def rescaling(node: Node, factor: float = 1) -> Multiplier:
+    """From the first operand's scale, times a factor, to the output's. LiteRT works it out in doubles."""
+    return rounding_twice(float(node.spec(0).scale) * factor / float(node.output.scale))
 
 
 def requantized(x: Value, multiplier: Multiplier, spec: TensorSpec, bounds: Bounds = UNBOUNDED) -> Value:

@@ -559,6 +559,17 @@ def test_an_op_equals_litert_on_many_draws(name, kind, make):
     check(name, kind, make, range(2, 30))
 
 
+@pytest.mark.parametrize("name", ["ABS", "RELU", "LEAKY_RELU", "MUL"])
+def test_the_ratio_of_scales_has_all_of_its_bits(name):
+    """One that is rounded to a float32 moves about one result in 5,000."""
+    table = {"LEAKY_RELU": "LeakyRelu", "MUL": "Mul"}.get(name, "")
+    for seed in range(6):
+        draw = Draw("int16", seed)
+        inputs = [draw.tensor((60_000,)) for _ in range(1 + (name == "MUL"))]
+        graph = Graph([op(name, inputs, draw.tensor(), table, **({"alpha": 0.7} if name == "LEAKY_RELU" else {}))])
+        assert_as_litert(build(graph), [draw.values(x) for x in inputs])
+
+
 def test_every_rule_is_tried_here_or_in_a_model():
     assert {param.values[0] for param in CASES} | SEVERAL_OPS == RULES.keys()
 
