@@ -85,10 +85,14 @@ _Port = tuple[int, bool]
 
 
 class _Occupancy(NamedTuple):
-    """The cycles that a command takes with the scratchpad to itself, and its accesses through each port."""
+    """The cycles that a command takes with the scratchpad to itself, and its accesses through each port.
+
+    Those through a `bursty` port come back to back, with pauses between, and the command waits for each.
+    """
 
     cycles: float
     ports: dict[_Port, float]
+    bursty: frozenset[_Port] = frozenset()
 
 
 @dataclass
@@ -108,6 +112,7 @@ class _Use:
     density: float
     active: float
     command_end: _End
+    is_bursty: bool = False
 
     def move(self, cycles: float) -> None:
         self.start += cycles
@@ -120,10 +125,11 @@ class _Use:
 
     def delay_by(self, other: "_Use") -> float:
         """A port serves the earlier queue first, and leaves the other what cycles remain, which may be none."""
-        meeting = max(self.start, other.start)
-        if meeting >= min(self.end, other.end) or self.density + other.density <= 1:
+        meeting, free = max(self.start, other.start), max(1 - other.density, 0)
+        needed = self.density * other.density + self.active * free if self.is_bursty else self.density
+        if meeting >= min(self.end, other.end) or needed <= free:
             return 0
-        pace, left = max(1 - other.density, 0) / self.density, self.end - meeting
+        pace, left = free / needed, self.end - meeting
         behind = left - pace * (other.end - meeting)
         return max(other.end + behind * self.active - self.end, 0) if behind > 0 else left / pace - left
 
@@ -331,7 +337,7 @@ class _Clock:
         span = max(span, work.cycles)
         end = _End(start + span)
         for port, accesses in work.ports.items():
-            use = _Use(queue, start, start + span, accesses / span, work.cycles / span, end)
+            use = _Use(queue, start, start + span, accesses / span, work.cycles / span, end, port in work.bursty)
             self._meet(use, chain.from_iterable(self.uses[port].values()))
             self.uses[port][queue].append(use)
         return end.time - start
@@ -409,14 +415,16 @@ class _Clock:
             if not (launch.kernel.reduction and launch.kernel.reduction.scans):
                 results //= math.prod(counts[sums.held : sums.held + sums.reduced])
         ports: dict[_Port, float] = defaultdict(float)
+        bursty = set()
         tables = [port.table for port in launch.inputs if isinstance(port, IndexedStream)]
         for stream, kept in zip_longest(reads(launch), replayed_streams(launch.kernel, self.design)):
             row = len(counts) if stream in tables else 1 if kept else 0  # the loops in which every step reads
             moving = (n for n, stride in enumerate(stream.strides) if n >= row and stride and counts[n] > 1)
             ports[self._bank(stream), False] += math.prod(counts[:row] + counts[next(moving, len(counts)) :])
+            bursty |= {(self._bank(stream), False)} if row == 1 < counts[0] else set()
         for stream in launch.outputs:
             ports[self._bank(stream), True] += results
-        work = _Occupancy(max(cycles, *ports.values(), 1), ports)
+        work = _Occupancy(max(cycles, *ports.values(), 1), ports, frozenset(bursty))
         if not any(port is None for port in launch.inputs):
             fixed -= 0 if reads(launch) else machine.READ_CYCLES
             return _Occupancy(work.cycles + fixed, ports), start + self._sharing(work, Queue.KERNEL, start) + fixed
