@@ -12,10 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from hlocc.frontend.coercion import coerce, counted
+from hlocc.frontend.coercion import coerce
 from hlocc.ir.hlo.shapes import ArrayShape
 from hlocc.ir.hlo.types import TYPES, Array
 from hlocc.support.errors import DeviceError, Error
+from hlocc.support.wording import counted
 
 from .buffers import Buffer, BufferValue
 from .builds.image import Image

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hlocc.frontend.coercion import counted
 from hlocc.ir.hlo import interpreter
 from hlocc.ir.hlo.module import Instruction, Module
 from hlocc.ir.hlo.types import Array, storable
 from hlocc.support.errors import Error
+from hlocc.support.wording import counted
 
 from .calibration import observed
 from .layers import Layer, relative_error

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from hlocc.frontend.layers.indexing import take
@@ -12,6 +11,7 @@ from hlocc.ir.hlo.attributes import IndexDims, Ints
 from hlocc.ir.hlo.building.axes import other_axes
 from hlocc.ir.hlo.building.values import Value
 from hlocc.ir.hlo.module import Instruction, Module
+from hlocc.ir.hlo.numbers import finfo
 from hlocc.ir.hlo.types import BF16, F32, Array, ElementType, integer_type
 from hlocc.passes.hlo.support.patterns import value_of
 
@@ -59,7 +59,7 @@ def _scales_of_4_bits(x: Array, shared: Ints, dtype: np.dtype[Any]) -> Array:
     peak = np.where(-low > high, low, high)
     ends = np.array([-7, -7.5, -8, -8.5, -9, -10, -12], np.float32)
     errors = [np.square(_steps(x, peak / end, 4) * (peak / end) - x).sum(shared, keepdims=True) for end in ends]
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(finfo(dtype).max)
     fits = [abs(peak.astype(np.float64) * _steps(peak, peak / end, 4) / end) <= largest for end in ends]
     return np.asarray(peak / ends[np.argmin(np.where(fits, errors, np.inf), axis=0)])
 
