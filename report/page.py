@@ -22,7 +22,7 @@ from .steps import Step, hlo_text, scheduled, sources, steps_of
 
 _MORE_BUS = "a wider bus_bits, more memory_ports, more scratchpad_bytes, or a larger batch"
 _REMEDIES = {
-    "engine": "more macs, more dsps and luts, or int8 operands",
+    "engine": "more macs, more dsps and luts, or int8 in place of any floats",
     "kernel": "more lanes or luts, or a higher kernel_ops if fusions were cut",
     "load": _MORE_BUS,
     "store": _MORE_BUS,
