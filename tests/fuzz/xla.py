@@ -23,9 +23,13 @@ _XLA_FLAGS = (
 )
 _REWRITES = "algsimp,constant_folding,convolution-canonicalization,dot-library-rewriter"
 """Passes of XLA's that should change no result."""
+_SECOND_OPINIONS = {
+    "with its default code generator": {"xla_cpu_use_fusion_emitters": True},
+    "without its optional rewrites": {"xla_disable_hlo_passes": _REWRITES},
+}
 
 
-def _run_on_xla(text, arguments, without):
+def _run_on_xla(text, arguments, overrides):
     os.environ["XLA_FLAGS"] = _XLA_FLAGS
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     import jax
@@ -35,7 +39,7 @@ def _run_on_xla(text, arguments, without):
     jax.config.update("jax_enable_x64", True)
     client = backend.get_backend("cpu")
     options = _jax.CompileOptions()
-    options.executable_build_options.debug_options.xla_disable_hlo_passes = without
+    options.env_option_overrides = list(overrides.items())
     try:
         computation = _hlo.XlaComputation(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto())
         module = _jax.mlir.xla_computation_to_mlir_module(computation)
@@ -84,9 +88,9 @@ def on_xla(case, settings):
     return _results(case)
 
 
-def _results(case, without=""):
+def _results(case, **overrides):
     try:
-        return _xla_process().submit(_run_on_xla, print_module(case.module), case.arguments, without).result()
+        return _xla_process().submit(_run_on_xla, print_module(case.module), case.arguments, overrides).result()
     except BrokenProcessPool:
         _xla_process.cache_clear()
         raise Declined("XLA: crashed") from None
@@ -94,13 +98,27 @@ def _results(case, without=""):
 
 def excuse(case):
     """Why it is XLA's doing that it differs from the reference. None if that is not shown."""
-    with suppress(Declined):
-        if not difference(case, _results(case, without=_REWRITES), foreign=True):
-            return "differs from itself; without its optional rewrites, it agrees"
+    for how, overrides in _SECOND_OPINIONS.items():
+        with suppress(Declined):
+            if not difference(case, _results(case, **overrides), foreign=True):
+                return f"differs from itself; {how}, it agrees"
     watchful = _Watchful()
     with np.errstate(all="ignore"):
-        watchful.call(case.module.entry, case.arguments)
+        wanted = watchful.call(case.module.entry, case.arguments)
+        if any(map(_sums_in_bytes, case.module.entry.instructions)) and _differ_only_in_nans(case, wanted):
+            return "rounds an 8-bit sum at every step, so that it overflows or cancels elsewhere"
     return watchful.reason
+
+
+def _sums_in_bytes(i):
+    is_sum = i.opcode in ("reduce", "reduce-window", "scatter") and i.attrs.called[0].root.opcode == "add"
+    return is_sum and i.array.type.is_float and i.array.type.bits <= 8
+
+
+def _differ_only_in_nans(case, wanted):
+    """Whether XLA agrees, but for the elements that are finite on one side alone."""
+    pairs = zip(_results(case), wanted, strict=True)
+    return not difference(case, [np.where(np.isfinite(x) == np.isfinite(y), x, y) for x, y in pairs], foreign=True)
 
 
 class _Watchful(Interpreter):
@@ -115,6 +133,8 @@ def _known_error(i, values):
     """What XLA gets wrong about an instruction on these values, whichever passes are on."""
     if i.opcode == "triangular-solve" and not np.isfinite(values[1]).all():
         return "solves by an inverse, whose zeros times an infinity or a NaN spoil other rows"
+    if i.opcode == "convolution" and i.attrs.feature_group_count > 1 and not all(np.isfinite(x).all() for x in values):
+        return "fills a grouped kernel with zeros, which times an infinity or a NaN spoil other groups"
     if i.opcode == "logistic" and i.array.type.bits < 32:
         return "computes a narrow logistic in its own type, where the exponential overflows"
     if (i.opcode == "iota" or (i.opcode == "convert" and np.any(values[0] == 0))) and i.array.type is F8E8M0FNU:
