@@ -123,7 +123,14 @@ class Perturbed(Interpreter):
         """Perturbs a backward-stable algorithm, which gives nearly the right result for nearly the right operands."""
         operands = [self.jitter(x, _ALGORITHM_ULPS) for x in step.arrays]
         results = flatten(meaning(replace(step, values=operands)))
+        if step.instruction.opcode == "fft" and self._noise.gain > 1:
+            results = [self._spoiled(x) for x in results]
         return unflatten(step.instruction.shape, (self.jitter(x, _ALGORITHM_ULPS) for x in results))
+
+    def _spoiled(self, x: Array) -> Array:
+        """Varies a spectrum where it is not finite. Which parts become NaN depends on the algorithm."""
+        real, imag = self._random.choice([np.nan, np.nan, np.inf, -np.inf], (2, *x.shape)).astype(x.real.dtype)
+        return np.where(np.isfinite(x), x, numbers.make_complex(real, imag) if x.dtype.kind == "c" else real)
 
     def _in_any_order(self, meaning: Meaning, step: Step) -> Value:
         """Reduces in a random order. A custom reducer rounds at each step, so order matters even in a narrow type."""

@@ -13,7 +13,7 @@ from hlocc.ir.hlo.building.axes import other_axes
 from hlocc.ir.hlo.building.functions import fold
 from hlocc.ir.hlo.building.values import Expander, Value, where
 from hlocc.ir.hlo.ranges import Range
-from hlocc.ir.hlo.types import F32, Kind
+from hlocc.ir.hlo.types import F8E8M0FNU, F32, Kind
 
 from .reductions.windows import MOST_TAPS, reduce_by_halving, reduce_window_by_taps, window_padding, window_taps
 
@@ -25,7 +25,13 @@ _PRED = (Kind.PRED,)
 
 
 def _for(kinds: tuple[Kind, ...], formula: Callable[..., Value]) -> Expander:
-    return lambda op: formula(*op.operands) if op.operands[-1].type.kind in kinds else None
+    """The formulas need zeros and signs, which f8e8m0fnu lacks."""
+
+    def expand(op: Value) -> Value | None:
+        element = op.operands[-1].type
+        return formula(*op.operands) if element.kind in kinds and element is not F8E8M0FNU else None
+
+    return expand
 
 
 def _all_ones(x: Value) -> int:
