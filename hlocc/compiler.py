@@ -103,6 +103,7 @@ def _through_cache(key: str, make: Callable[[], Files]) -> Files:
     made = cache(make)
     try:
         with _EXECUTABLES.entry(key, lambda folder: write_files(folder / "files", made())) as folder:
-            return read_files(folder / "files")
+            files = made() if made.cache_info().currsize else read_files(folder / "files")
     except CacheError:  # Compiling needs no cache.
-        return made()
+        files = made()
+    return dict(sorted(files.items()))
