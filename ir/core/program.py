@@ -415,7 +415,8 @@ class Constants:
         image = np.zeros(self.size, np.uint8)
         for start, array, layout in self.arrays:
             ordered = np.ascontiguousarray(in_order(np.ascontiguousarray(array), layout)).reshape(-1).view(np.uint8)
-            image[start : start + array.nbytes] = ordered & (1 << min(type_of(array.dtype).bits, 8)) - 1
+            mask = (1 << min(type_of(array.dtype).bits, 8)) - 1
+            np.bitwise_and(ordered, mask, out=image[start : start + array.nbytes])
         return image.tobytes()
 
 

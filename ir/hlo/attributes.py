@@ -27,7 +27,7 @@ class Literal:
         a, b = self.value, other.value
         if isinstance(a, tuple) or isinstance(b, tuple):
             return isinstance(a, tuple) and isinstance(b, tuple) and a == b
-        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+        return a is b or (a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes())
 
     def __hash__(self) -> int:
         if self.value is None:
