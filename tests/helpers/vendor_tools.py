@@ -1,12 +1,13 @@
 """Runs a build's scripts under the stand-in for Vivado, and installs Python packages apart from hlocc's own."""
 
-import fcntl
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from hlocc.support.cache import locked
 
 ZYNQ = Path(__file__).parents[1] / "runtime/boards/zynq"
 
@@ -21,8 +22,7 @@ def vivado(script, *arguments, slack="0.5"):
 def environment(cache, *requirements):
     """The `bin` of a virtual environment with these packages, which pytest's cache keeps."""
     folder = cache.mkdir("".join(filter(str.isalnum, "".join(requirements))))
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Another worker may be installing the same.
+    with locked(folder / "lock"):  # Another worker may be installing the same.
         if not (folder / "complete").exists():
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             subprocess.run([folder / "bin/pip", "install", "--quiet", "--no-compile", *requirements], check=True)
